@@ -1,0 +1,72 @@
+"""How long training may run, with its progress bar and its response to Ctrl-C."""
+
+from __future__ import annotations
+
+import math
+import time
+from types import TracebackType
+
+from scene_search.progress import progress_bar
+
+
+class Budget:
+    """A limit of seconds, rays or both. The clock runs inside `with`, which absorbs Ctrl-C.
+
+    Args:
+        earlier_rays: those that the field was trained on before, when it is being continued.
+
+    Attributes:
+        error: the recent mean squared error of training rays.
+    """
+
+    def __init__(
+        self, seconds: float | None, rays: int | None, earlier_rays: int, progress: bool | None
+    ) -> None:
+        self._seconds, self._rays = seconds or math.inf, rays or math.inf
+        self._progress, self.earlier_rays = progress, earlier_rays
+        self.rays, self.seconds, self.error, self.interrupted = 0, 0.0, math.nan, False
+
+    def __enter__(self) -> Budget:
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        self._bar = progress_bar("Training", 100, self._progress, bar_format=layout)
+        self._start = time.perf_counter()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> bool:
+        self._bar.close()
+        self.interrupted = isinstance(error, KeyboardInterrupt)
+        return self.interrupted
+
+    @property
+    def running(self) -> bool:
+        self.seconds = time.perf_counter() - self._start
+        return self.fraction < 1
+
+    @property
+    def fraction(self) -> float:
+        """The share of this run that is spent."""
+        return min(max(self.seconds / self._seconds, self.rays / self._rays), 1.0)
+
+    @property
+    def planned_rays(self) -> float:
+        """How many rays the field will have had in all, at the pace so far."""
+        return self.earlier_rays + self.rays / max(self.fraction, 1e-9)
+
+    @property
+    def progress(self) -> float:
+        """The share of `planned_rays` that is spent."""
+        return (self.earlier_rays + self.rays) / max(self.planned_rays, 1)
+
+    def spend(self, rays: int, error: float) -> None:
+        self.rays += rays
+        self.error = error if math.isnan(self.error) else 0.8 * self.error + 0.2 * error
+        self.seconds = time.perf_counter() - self._start
+        self._bar.set_postfix_str(f"{decibels(self.error):.1f} dB", refresh=False)
+        self._bar.update(int(100 * self.fraction) - self._bar.n)
+
+
+def decibels(error: float) -> float:
+    """PSNR from a mean squared error of colours in 0..1."""
+    return -10 * math.log10(max(error, 1e-10))

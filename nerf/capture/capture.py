@@ -1,0 +1,142 @@
+"""The capture type that every reader returns, and the decoding of its photos."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from scene_search.cameras import Array, Cameras
+from scene_search.errors import InputError
+from scene_search.transforms import blame
+from scene_search.up import estimate_up
+
+MAX_PHOTOS = 20_000
+MAX_TRAINING_PIXELS = 500_000_000
+_AUTO_PIXELS, _AUTO_SIDE = 200_000_000, 1600
+_QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # by EXIF orientation
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A photo's files.
+
+    Attributes:
+        mask: an image whose zero pixels are ignored.
+        exclusion: an image whose non-zero pixels are ignored, as instant-ngp has it.
+        transparent: an 8-bit grey level that stands for empty space.
+        quarter_turns: clockwise turns that show the stored pixels upright.
+    """
+
+    path: Path
+    size: tuple[int, int]
+    quarter_turns: int = 0
+    mask: Path | None = None
+    exclusion: Path | None = None
+    transparent: int | None = None
+
+    @classmethod
+    def open(cls, path: Path) -> Photo:
+        """Read the file's header alone."""
+        try:
+            with blame(str(path)), Image.open(path) as image:
+                # Image.getexif, unlike the PNG plugin's, does not decode the pixels.
+                orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+                return cls(path, image.size, _QUARTER_TURNS.get(orientation, 0))
+        except Image.DecompressionBombError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    def read(self, size: tuple[int, int]) -> Array:
+        """(H, W, 4) uint8: the stored pixels, never rotated, at (width, height).
+
+        Alpha is straight and runs from 1 to 255, which leaves 0 for pixels that a mask removes.
+        """
+        with blame(str(self.path)), Image.open(self.path) as file:
+            file.draft(None, (2 * size[0], 2 * size[1]))
+            image: Image.Image = file
+            if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+            if self.transparent is not None:
+                keyed = np.array(image.convert("RGBA"))
+                keyed[(keyed[..., :3] == self.transparent).all(axis=-1), 3] = 0
+                image = Image.fromarray(keyed)
+            rgba = np.array(image.resize(size, Image.Resampling.BOX).convert("RGBA"))
+        np.maximum(rgba[..., 3], 1, out=rgba[..., 3])
+        for path, ignore_set in ((self.mask, False), (self.exclusion, True)):
+            if path:
+                with blame(str(path)), Image.open(path) as mask:
+                    if abs(math.log(mask.width / mask.height * size[1] / size[0])) > 0.1:
+                        raise InputError(f"the mask is not the shape of {self.path.name}")
+                    ignored = np.asarray(mask.convert("RGB")).any(axis=-1) == ignore_set
+                share = Image.fromarray(ignored.astype(np.float32))
+                rgba[np.asarray(share.resize(size, Image.Resampling.BOX)) > 0] = 0
+        return rgba
+
+
+def flatten(rgba: Array, background: Array) -> tuple[Array, Array]:
+    """A read photo as float32 colour (H, W, 3) over a background, and which pixels count."""
+    alpha = (rgba[..., 3:] - np.float32(1)).clip(0) / 254
+    behind = background.astype(np.float32)
+    return behind + alpha * (rgba[..., :3] / np.float32(255) - behind), rgba[..., 3] > 0
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Photos and their cameras, in the capture's own world.
+
+    Attributes:
+        cameras: one for each photo, at the size it will be read.
+        held_out: (N,) bool, the photos that are kept for testing.
+    """
+
+    cameras: Cameras
+    photos: tuple[Photo, ...]
+    held_out: Array
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __getitem__(self, chosen: Array) -> Capture:
+        rows = np.arange(len(self))[chosen]
+        return Capture(self.cameras[rows], tuple(self.photos[i] for i in rows), self.held_out[rows])
+
+    @property
+    def up(self) -> Array:
+        """(3,) the world's up, as the cameras and the photos' EXIF tags suggest."""
+        return estimate_up(self.cameras, np.array([p.quarter_turns for p in self.photos]))
+
+    def read(self, index: int) -> Array:
+        """`Photo.read` at the size of the photo's camera."""
+        width, height = self.cameras.size[index]
+        return self.photos[index].read((int(width), int(height)))
+
+    def split(self, holdout: int = 0) -> tuple[Capture, Capture]:
+        """Training and test photos: the capture's own split, or else every `holdout`-th."""
+        if holdout < 0 or holdout == 1:
+            raise InputError(f"holdout must be 0 (none) or at least 2, not {holdout}")
+        test = self.held_out
+        if holdout and not test.any():
+            test = np.arange(len(self)) % holdout == 0
+        return self[~test], self[test]
+
+    def downscaled(self, factor: float) -> Capture:
+        """The capture with its photos read `factor` times smaller."""
+        if not factor >= 1:
+            raise InputError(f"downscale must be at least 1, not {factor}")
+        size = np.maximum(np.round(self.cameras.size / factor), 1)
+        return replace(self, cameras=self.cameras.resized(size))
+
+    def default_downscale(self) -> int:
+        """The smallest whole factor that leaves as many pixels as minutes of training can use."""
+        by_total = math.sqrt(self.cameras.size.prod(axis=1).sum() / _AUTO_PIXELS)
+        return math.ceil(max(by_total, self.cameras.size.max() / _AUTO_SIDE))
+
+
+def check_count(path: Path, count: int) -> None:
+    """Refuse a capture that is too long, before its photos are opened."""
+    if count > MAX_PHOTOS:
+        raise InputError(f"{path}: {count} photos is over the limit of {MAX_PHOTOS}")

@@ -1,0 +1,93 @@
+"""Captures described by `transforms.json`: finding each frame's photo, mask and split."""
+
+import re
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nerf.capture.capture import Capture, Photo, check_count
+from scene_search.cameras import Cameras
+from scene_search.errors import InputError
+from scene_search.transforms import Frame, blame, frame_camera, read_frames
+
+_SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG", ".bmp", ".tga")
+
+
+def read_transforms(path: Path) -> Capture:
+    """Read one file, or Blender's `transforms_train.json` with the test split beside it."""
+    entries = _read_entries(path)
+    test = path.with_name("transforms_test.json")
+    if path.name == "transforms_train.json" and test.is_file():
+        trained = {photo.path for _, photo, _ in entries}
+        entries += [(c, p, True) for c, p, _ in _read_entries(test) if p.path not in trained]
+    cameras, photos, held_out = zip(*entries, strict=True)
+    return Capture(Cameras.concatenate(cameras), photos, np.array(held_out))
+
+
+def find_photo(folder: Path, name: object) -> Path:
+    """The file that a frame names: as written, with an extension added, or downscaled."""
+    if not isinstance(name, str) or not name:
+        raise InputError('"file_path" is missing')
+    written = folder / name.replace("\\", "/")
+    smaller = [written.parent.parent / f"{written.parent.name}_{k}" for k in (2, 4, 8)]
+    for parent in (written.parent, *smaller):
+        for suffix in _SUFFIXES:
+            if (file := parent / (written.name + suffix)).is_file():
+                return file
+    raise FileNotFoundError(
+        f"{written} not found; also tried {', '.join(_SUFFIXES[1:])} added, "
+        f"and the folders {', '.join(parent.name for parent in smaller)}"
+    )
+
+
+def _read_entries(path: Path) -> list[tuple[Cameras, Photo, bool]]:
+    """Each frame's camera, photo and whether it is held out, in natural order of names."""
+    top, frames = read_frames(path)
+    check_count(path, len(frames))
+    transparent = (
+        255 if top.get("white_transparent") else 0 if top.get("black_transparent") else None
+    )
+    with blame(str(path)):
+        train, val, test = (
+            {_name(name) for name in top.get(f"{split}_filenames", ())}
+            for split in ("train", "val", "test")
+        )
+    entries, missing = [], 0
+    for index, frame in sorted(enumerate(frames), key=lambda item: _natural(item[1])):
+        with blame(f"{path}, frame {index}"):
+            try:
+                file = find_photo(path.parent, frame.get("file_path"))
+            except FileNotFoundError:
+                if "sharpness" not in frames[0]:  # instant-ngp's sign that blurry ones may be gone
+                    raise
+                missing += 1
+                continue
+            exclusion = file.with_name(f"dynamic_mask_{file.stem}.png")
+            mask = frame.get("mask_path")
+            photo = replace(
+                Photo.open(file),
+                mask=find_photo(path.parent, mask) if mask else None,
+                exclusion=exclusion if exclusion.is_file() else None,
+                transparent=transparent,
+            )
+            name = _name(frame["file_path"])
+            held_out = name not in train and (name in test or name in val)
+            if held_out or not train or name in train:
+                entries.append((frame_camera(frame, photo.size), photo, held_out))
+    if not entries:
+        raise InputError(f"{path}: none of its {len(frames)} photos was found")
+    if missing:
+        message = f"{path}: {missing} of {len(frames)} photos are absent; using the rest"
+        warnings.warn(message, stacklevel=2)
+    return entries
+
+
+def _name(name: object) -> Path:
+    return Path(str(name).replace("\\", "/"))
+
+
+def _natural(frame: Frame) -> list[str | int]:
+    parts = re.split(r"([0-9]{1,30})", _name(frame.get("file_path")).as_posix())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)]

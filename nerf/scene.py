@@ -1,0 +1,112 @@
+"""A trained scene: a renderer that knows its capture's cameras and keeps its photos."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from nerf.budget import Budget
+from nerf.capture.capture import flatten
+from nerf.frame import Frame
+from nerf.photos import Photos
+from nerf.rays import Rays
+from nerf.stills import Stills
+from scene_search.cameras import Array, Cameras
+from scene_search.errors import InputError
+from scene_search.views import Views
+
+MAX_VIEW_PIXELS = 100_000_000
+
+
+class Field(Protocol):
+    """A radiance field. Its cameras, rays and depths are all in the scene's private frame."""
+
+    kind: str
+
+    def fit(self, rays: Rays, budget: Budget, seed: int) -> None: ...
+
+    def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
+        """Colour (N, H, W, 3), z-depth (N, H, W) and opacity (N, H, W)."""
+
+    def samples(self, origin: Array, direction: Array) -> list[tuple[Array, Array]]:
+        """The distances and weights of one ray's samples, for each pass."""
+
+    def state(self) -> tuple[dict[str, int], dict[str, Array]]:
+        """Settings and arrays to save."""
+
+    def copy(self) -> Field: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scene:
+    """Made by `nerf.train` or `nerf.load`. Cameras and depths are in the capture's own world.
+
+    Attributes:
+        cameras: the training photos' cameras, at the size that was trained on.
+        background: (3,) the colour where a ray meets nothing; white for transparent captures.
+        info: facts about the training, such as `seconds`, `rays` and the held-out `psnr`.
+    """
+
+    cameras: Cameras
+    background: Array
+    info: dict[str, Any]
+    field: Field
+    frame: Frame
+    stored_photos: Photos
+    name: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.field.kind} scene from {self.cameras}>"
+
+    @property
+    def up(self) -> Array:
+        """(3,) the world's up."""
+        return self.frame.axes[:, 2]
+
+    def render(self, cameras: Cameras) -> Views:
+        """Colour, depth and opacity from the field alone."""
+        height, width = cameras.shape
+        if height * width > MAX_VIEW_PIXELS:
+            raise InputError(f"{width}x{height} is over the limit of {MAX_VIEW_PIXELS:,} pixels")
+        color, depth, opacity = self.field.render(self.frame.cameras(cameras), self.background)
+        depth *= self.frame.scale
+        return Views(cameras, color, depth, opacity)
+
+    def still(self, cameras: Cameras) -> Views:
+        """`render`, with the detail of the photos warped in. Slower: for final pictures."""
+        views = self.render(cameras)
+        for i in range(len(views)):
+            self._stills.sharpen(views, i)
+        return views
+
+    def photo(self, index: int) -> Views:
+        """A training photo with its camera, as large as it was stored."""
+        index = range(len(self.cameras))[index]
+        color, _ = flatten(self.stored_photos.read(index), self.background)
+        return Views(self.stored_photos.cameras[index], color[None])
+
+    def bake(self, *, leaves: int = 1_000_000) -> Scene:
+        """This scene with its torch model sampled into a `fast` field of at most so many leaves."""
+        from nerf.fast.bake import bake
+
+        radiance = getattr(self.field, "radiance", None)
+        if radiance is None:
+            return self
+        cameras = self.frame.cameras(self.cameras)
+        distances = np.full(len(cameras), self.info["subject_distance"] / self.frame.scale)
+        field = bake(radiance(), cameras, distances, leaves)
+        return replace(self, field=field, info=self.info | {"model": "fast", "psnr": None})
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the scene as one file, atomically."""
+        from nerf.storage import save
+
+        save(self, Path(path).expanduser(), overwrite)
+
+    @cached_property
+    def _stills(self) -> Stills:
+        return Stills(self.stored_photos, self.render, self.background)

@@ -1,0 +1,32 @@
+"""The `scene-search` command: the only code that joins `scene_search`, `nerf` and `scorers`."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from scene_search.cli.arguments import parser
+from scene_search.errors import InputError
+
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    options = vars(parser().parse_args(arguments))
+    from scene_search.cli import commands  # slow to import, so `--help` goes without it
+
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # for the user's own module:attribute
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"warning: {message}", file=sys.stderr
+            )
+            getattr(commands, options.pop("command"))(**options)
+    except (InputError, OSError) as error:
+        print(f"scene-search: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,3 @@
+from scene_search.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,75 @@
+"""The command line's grammar."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+
+def parser() -> ArgumentParser:
+    """Each command's options are the arguments of its namesake in `commands`."""
+    top = ArgumentParser(
+        prog="scene-search", description="Find the picture you want inside a captured 3D scene."
+    )
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    demo = command("demo", "Generate a scene, train a NeRF on photos of it, and look for Waldo.")
+    demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder, demo")
+    demo.add_argument("--seed", type=int, default=0, help="picks the scene")
+
+    train = command("train", "Train a scene from posed photos.")
+    add = train.add_argument
+    add("capture", type=Path, help="a folder with transforms.json or poses_bounds.npy")
+    add("--out", type=Path, required=True, metavar="SCENE", help="the file to write")
+    add("--model", choices=("fast", "ngp", "classic"), help="default: fast")
+    add("--seconds", type=float, metavar="N", help="default: by the number of pixels, up to 270")
+    add("--downscale", type=float, metavar="K", help="relative to the largest photos present")
+    add("--holdout", type=int, metavar="K", help="test on every Kth photo; default: train on all")
+    add("--resume", type=Path, metavar="SCENE", help="continue training this scene")
+    add("--bake", action="store_true", help="save a torch model in the fast form")
+    add("--seed", type=int, default=0)
+    add("--json", action="store_true", dest="as_json", help="print the figures as one object")
+
+    render = command("render", "Render the cameras of a transforms.json, one PNG for each frame.")
+    add = render.add_argument
+    add("scene", type=Path)
+    add(
+        "--cameras", type=Path, required=True, metavar="FILE", help="transforms.json or result.json"
+    )
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--size", type=_size, metavar="WxH", help="keeps each frame's vertical field of view")
+    add("--field-only", action="store_true", help="leave out the detail warped in from the photos")
+
+    search = command("search", "Search a scene for the views that a scorer likes best.")
+    add = search.add_argument
+    add("scene", type=Path)
+    add("--scorer", required=True, metavar="SPEC", help="text:PROMPT or module:attribute")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--strategy", default="egps", metavar="NAME", help=_STRATEGIES)
+    add("--budget", type=int, metavar="N", help="evaluations; default: 200, or none with --seconds")
+    add("--seconds", type=float, metavar="N", help="stop after this long")
+    add("--target", type=float, metavar="SCORE", help="stop on reaching this score")
+    add("--seed", type=int, default=0, metavar="S")
+    add("--size", type=_size, metavar="WxH", help="of the pictures; default: the photos' size")
+    add("--zoom", type=float, metavar="MAX", help="also search zoom, from 1 to this")
+    add("--roll", type=float, metavar="DEGREES", help="also search roll, this far each way")
+    add("--top", type=int, default=5, metavar="N", help="distinct views to return; default: 5")
+    add("--batch-size", type=int, default=8, metavar="N", help="candidates for each ask")
+
+    for each in (demo, train, render, search):
+        each.add_argument(
+            "--device", help="for torch models, such as cpu or cuda; default: the best"
+        )
+        each.add_argument("--overwrite", action="store_true", help="replace existing output")
+    return top
+
+
+_STRATEGIES = "egps (the default), pibs, grs, nevergrad:OPTIMISER or module:attribute"
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d*)[xX×]([1-9]\d*)", text)):
+        raise ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
+    return int(match[1]), int(match[2])

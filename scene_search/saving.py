@@ -1,0 +1,118 @@
+"""A result as a folder of files."""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from scene_search.cameras import Cameras
+from scene_search.evaluate import Record
+from scene_search.files import atomic, check_free
+from scene_search.report import report_page
+from scene_search.result import Result, cameras_of
+from scene_search.transforms import to_frames
+from scene_search.views import render
+
+FORMAT_VERSION = 1
+_FILES = ("result.json", "history.jsonl", "report.html")
+_STILLS = "view_[0-9][0-9]*.png"
+_LIBRARIES = {name: name for name in ("numpy", "scipy", "numba", "torch", "nevergrad")}
+_LIBRARIES["open_clip"] = "open_clip_torch"
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Raise InputError unless a result can be saved in `folder`."""
+    check_free([*(folder / name for name in _FILES), *folder.glob(_STILLS)], overwrite)
+
+
+def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
+    check_folder(folder, overwrite)
+    stills = [_still(result, record) for record in result.best]
+    before = result.best_start and _still(result, result.best_start)
+    names = [f"view_{rank:02}.png" for rank in range(1, len(stills) + 1)]
+    frames = [
+        {"file_path": name} | frame
+        for name, frame in zip(names, _frames(result.best, result.cameras), strict=True)
+    ]
+    figures = [
+        "status",
+        "evaluations",
+        "failures",
+        "stopped",
+        "cvir",
+        "mcvir",
+        "gain",
+        "mean_gain",
+        "seconds",
+    ]
+    top: dict[str, Any] = {"format_version": FORMAT_VERSION, "summary": result.summary()}
+    top |= {name: getattr(result, name) for name in figures}
+    top["starting_views"] = len(result.start)
+    top["best_starting_score"] = result.best_start and result.best_start.score
+    top["settings"] = result.settings | {"size": result.space.size, "space": result.space.to_dict()}
+    top["versions"] = _versions()
+    log = [
+        {"phase": phase} | frame
+        for phase, records in (("start", result.start), ("search", result.history))
+        for frame in _frames(records, cameras_of(records))
+    ]
+    texts = {
+        "history.jsonl": "".join(json.dumps(_finite(line)) + "\n" for line in log),
+        "report.html": report_page(result, stills, before),
+        "result.json": json.dumps(_finite(top | {"frames": frames}), indent=2) + "\n",
+    }
+
+    stale = _stills_listed(folder) - set(names)
+    for name, still in zip(names, stills, strict=True):
+        with atomic(folder / name) as path:
+            still.save(path, compress_level=3)
+    for name, text in texts.items():  # result.json comes last, so it lists only what is there
+        with atomic(folder / name) as path:
+            path.write_text(text, encoding="utf-8", errors="replace")
+    for name in stale:
+        (folder / name).unlink()
+    return folder
+
+
+def _stills_listed(folder: Path) -> set[str]:
+    """The stills that an earlier result in `folder` wrote."""
+    earlier = folder / "result.json"
+    text = earlier.read_bytes() if earlier.exists() else b""
+    return {path.name for path in folder.glob(_STILLS) if path.name.encode() in text}
+
+
+def _still(result: Result, record: Record) -> Image.Image:
+    views = render(result.renderer, result.space.deliver(record.camera), still=True)
+    return Image.fromarray(views.to_uint8()[0])
+
+
+def _frames(records: list[Record], cameras: Cameras) -> list[dict[str, Any]]:
+    return [
+        frame | {name: value for name, value in vars(record).items() if name != "camera"}
+        for record, frame in zip(records, to_frames(cameras), strict=True)
+    ]
+
+
+def _versions() -> dict[str, str]:
+    used = [package for module, package in _LIBRARIES.items() if module in sys.modules]
+    versions = {package: metadata.version(package) for package in ("scene-search", *used)}
+    return {"python": platform.python_version()} | versions
+
+
+def _finite(value: Any) -> Any:
+    """`value` as strict JSON has it: plain numbers, with null for NaN and infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

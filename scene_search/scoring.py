@@ -1,0 +1,163 @@
+"""The Scorer protocol, plain functions as scorers, and arithmetic on scorers."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scene_search.cameras import Array
+from scene_search.views import Views
+
+
+class Scorer(Protocol):
+    """Anything that gives each view a number: higher is better, and NaN means failed."""
+
+    def __call__(self, views: Views) -> ArrayLike: ...
+
+
+ScorerLike = Scorer | Callable[[Array], Any]
+
+
+class Criterion:
+    """An optional base class that gives a scorer a name and `a + 0.5 * b - c`."""
+
+    __array_ufunc__ = None  # so that a NumPy weight on the left defers to __rmul__
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a result must record, beside the name, to repeat the run."""
+        return {}
+
+    def __call__(self, views: Views) -> Array:
+        raise NotImplementedError
+
+    def explain(self, views: Views) -> tuple[Array, dict[str, Array]]:
+        """The scores (N,), and the unweighted scores (N,) of any parts by name."""
+        return self(views), {}
+
+    def __add__(self, other: ScorerLike) -> Sum:
+        return Sum([(1.0, self), (1.0, other)]) if callable(other) else NotImplemented
+
+    def __radd__(self, other: ScorerLike | int) -> Criterion:
+        if callable(other):
+            return Sum([(1.0, other), (1.0, self)])
+        return self if other == 0 else NotImplemented  # sum() starts from 0
+
+    def __mul__(self, weight: float) -> Sum:
+        return Sum([(float(weight), self)]) if isinstance(weight, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Sum:
+        return self * (1 / divisor)
+
+    def __neg__(self) -> Sum:
+        return self * -1.0
+
+    def __sub__(self, other: ScorerLike) -> Sum:
+        return self + -as_scorer(other)
+
+    def __rsub__(self, other: ScorerLike) -> Sum:
+        return as_scorer(other) - self
+
+
+class Function(Criterion):
+    """A function as a scorer.
+
+    Args:
+        function: of one (H, W, 3) float32 image or, if `batched`, of Views.
+    """
+
+    def __init__(
+        self, function: Callable[[Any], Any], *, batched: bool = False, name: str | None = None
+    ) -> None:
+        self.function, self.batched = function, batched
+        self._name = name or getattr(function, "__name__", type(function).__name__)
+
+    @property
+    def name(self) -> str:
+        return str(self._name)
+
+    def __call__(self, views: Views) -> Array:
+        if self.batched:
+            values = self.function(views)
+        else:  # a copy, so that a function which draws on its image spoils no other's
+            values = [_plain(self.function(image.copy())) for image in views.color]
+        scores = np.asarray(_plain(values), float)
+        if scores.size != len(views):
+            raise ValueError(
+                f"scorer {self.name} gave shape {scores.shape} for {len(views)} views; "
+                "it must give one number for each"
+            )
+        return scores.reshape(len(views))
+
+
+class Sum(Criterion):
+    """A weighted sum of scorers. If any part fails on a view, so does the sum."""
+
+    def __init__(self, terms: Sequence[tuple[float, ScorerLike]]) -> None:
+        self.terms: list[tuple[float, Criterion]] = []
+        for weight, scorer in terms:
+            inner = scorer.terms if isinstance(scorer, Sum) else [(1.0, as_scorer(scorer))]
+            self.terms += [(weight * factor, part) for factor, part in inner]
+
+    @property
+    def name(self) -> str:
+        return " + ".join(s.name if w == 1 else f"{w:g} * {s.name}" for w, s in self.terms)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {scorer.name: scorer.settings for _, scorer in self.terms if scorer.settings}
+
+    def __call__(self, views: Views) -> Array:
+        return self.explain(views)[0]
+
+    def explain(self, views: Views) -> tuple[Array, dict[str, Array]]:
+        total, parts = np.zeros(len(views)), {}
+        for weight, scorer in self.terms:
+            name = scorer.name if scorer.name not in parts else f"{scorer.name} {len(parts) + 1}"
+            parts[name] = scorer(views)
+            with np.errstate(invalid="ignore"):
+                total += weight * parts[name]
+        return total, parts
+
+
+def as_scorer(scorer: ScorerLike) -> Criterion:
+    """Any scorer, or function of one image, as a Criterion.
+
+    A callable whose first parameter is named `views` or annotated `Views` gets the batch; one
+    named `image` or `img` gets each image. Otherwise functions get each image, and objects the
+    batch. `Function` says it outright.
+    """
+    if isinstance(scorer, Criterion):
+        return scorer
+    if not callable(scorer) or isinstance(scorer, type):
+        raise TypeError(f"a scorer must be a function or a callable instance, not {scorer!r}")
+    try:
+        first = next(
+            iter(inspect.signature(getattr(scorer, "forward", scorer)).parameters.values())
+        )
+        name, annotation = first.name, str(first.annotation)
+    except (ValueError, StopIteration):  # some built-in functions have no signature
+        name = annotation = ""
+    if name == "views" or "Views" in annotation:
+        return Function(scorer, batched=True)
+    is_function = inspect.isroutine(scorer) or isinstance(scorer, partial)
+    return Function(scorer, batched=not (is_function or name in ("image", "img")))
+
+
+def _plain(value: Any) -> Any:
+    """Arrays and tensors, on any device, as Python numbers."""
+    if value is None:
+        raise ValueError("a scorer returned None; it must return a number, or NaN for a failure")
+    return value.tolist() if hasattr(value, "tolist") else value

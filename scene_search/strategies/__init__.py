@@ -1,0 +1,55 @@
+"""The built-in strategies, and strategies by name."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+
+from scene_search.errors import InputError
+from scene_search.plugins import load_attribute
+from scene_search.space import PoseSpace
+from scene_search.strategies.nevergrad import Nevergrad
+from scene_search.strategies.paper import EGPS, GRS, PIBS
+from scene_search.strategy import Strategy
+
+__all__ = ["EGPS", "GRS", "PIBS", "Factory", "Nevergrad", "make_strategy"]
+
+Factory = Callable[..., Strategy]
+
+_BY_NAME: dict[str, Factory] = {"grs": GRS, "pibs": PIBS, "egps": EGPS}
+
+
+def find_strategy(strategy: str | Factory) -> Factory:
+    """The factory for `egps`, `nevergrad:CMA` or `module:attribute`; a factory is returned."""
+    if not isinstance(strategy, str):
+        if not callable(strategy):
+            raise TypeError("pass a strategy's name, class or factory, not an instance")
+        return strategy
+    name, colon, argument = strategy.partition(":")
+    if name == "nevergrad":
+        return partial(Nevergrad, optimizer=argument) if colon else Nevergrad
+    if colon:
+        return find_strategy(load_attribute(strategy))
+    if name.lower() not in _BY_NAME:
+        choices = ", ".join([*_BY_NAME, "nevergrad:NAME", "module:attribute"])
+        raise InputError(f"unknown strategy {strategy!r}; choose from {choices}")
+    return _BY_NAME[name.lower()]
+
+
+def make_strategy(
+    strategy: str | Factory, space: PoseSpace, *, seed: int, **hints: int | None
+) -> Strategy:
+    """Call a factory as `factory(space, seed=seed)`, adding the `hints` that it names.
+
+    `search` offers `budget` and `batch_size`.
+    """
+    factory = find_strategy(strategy)
+    accepted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {})
+    return factory(space, seed=seed, **{k: v for k, v in hints.items() if k in accepted and v})
+
+
+def describe_strategy(strategy: str | Factory) -> str:
+    """A name for reports, with any parameters that a partial sets."""
+    if isinstance(strategy, partial):
+        settings = ", ".join(f"{key}={value!r}" for key, value in strategy.keywords.items())
+        return f"{describe_strategy(strategy.func)}({settings})"
+    return strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "custom")

@@ -1,0 +1,74 @@
+"""What a renderer returns, and the Renderer protocol."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scene_search.cameras import Array, Cameras
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """A batch of pictures with the cameras that took them.
+
+    Attributes:
+        color: (N, H, W, 3) float32 sRGB from 0 to 1. uint8 is converted.
+        depth: (N, H, W) z-depth in world units, infinite where nothing was hit; optional.
+        opacity: (N, H, W) from 0 to 1; optional.
+    """
+
+    cameras: Cameras
+    color: Array
+    depth: Array | None = None
+    opacity: Array | None = None
+
+    def __post_init__(self) -> None:
+        shape = (len(self.cameras), *self.cameras.shape)
+        for name, expected in (("color", (*shape, 3)), ("depth", shape), ("opacity", shape)):
+            if (given := getattr(self, name)) is None:
+                continue
+            array = np.asarray(given)
+            if array.shape != expected and (array.size or shape[0]):
+                raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
+            if array.dtype == np.uint8 and name != "depth":
+                array = array / np.float32(255)
+            object.__setattr__(self, name, array.astype(np.float32, copy=False))
+
+    def __len__(self) -> int:
+        return len(self.cameras)
+
+    def __getitem__(self, index: int | slice | ArrayLike) -> Views:
+        rows = np.atleast_1d(np.arange(len(self))[index])  # type: ignore[index]
+        depth, opacity = (None if a is None else a[rows] for a in (self.depth, self.opacity))
+        return Views(self.cameras[rows], self.color[rows], depth, opacity)
+
+    def to_uint8(self) -> Array:
+        """(N, H, W, 3) colour as image files hold it."""
+        return (np.nan_to_num(self.color).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+class Renderer(Protocol):
+    """Anything that turns cameras into views.
+
+    It may also have a method `still(cameras)`: slower and better, for delivered pictures.
+    """
+
+    def render(self, cameras: Cameras) -> Views: ...
+
+
+class Scene(Renderer, Protocol):
+    """A renderer that knows its capture's cameras, and optionally the world's `up` (3,)."""
+
+    @property
+    def cameras(self) -> Cameras: ...
+
+
+def render(renderer: Renderer, cameras: Cameras, *, still: bool = False) -> Views:
+    """Call a renderer, which may return bare colour in place of Views."""
+    method = getattr(renderer, "still", renderer.render) if still else renderer.render
+    views = method(cameras)
+    return views if isinstance(views, Views) else Views(cameras, views)

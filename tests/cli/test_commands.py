@@ -1,0 +1,99 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nerf
+from scene_search.cli import main
+
+COMMAND = [sys.executable, "-m", "scene_search.cli"]
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "train" in shown.stdout and "numpy" not in shown.stderr
+
+
+def test_train_prints_one_object_and_leaves_the_capture_alone(photos, tmp_path, capsys):
+    before, out = sorted(photos.iterdir()), tmp_path / "new" / "a.scene"
+    assert run("train", photos, "--out", out, "--seconds", 1, "--holdout", 8, "--json") == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["psnr"] == nerf.load(out).info["psnr"] and figures["held_out"] == 4
+    assert run("train", photos, "--out", out, "--seconds", 1, "--resume", out) == 0
+    assert nerf.load(out).info["rays"] > figures["rays"]
+    assert sorted(photos.iterdir()) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_saves_the_scene_so_far(photos, scene, tmp_path):
+    script = """
+import signal, sys, nerf.budget as b
+from scene_search.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+spend = b.Budget.spend
+b.Budget.spend = lambda *a: (spend(*a), print("training", flush=True))
+sys.exit(main(sys.argv[1:]))
+"""
+    arguments = ["train", photos, "--out", tmp_path / "a.scene", "--seconds", "3600"]
+    with subprocess.Popen(
+        [sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE
+    ) as child:
+        child.stdout.readline()
+        time.sleep(1)
+        child.send_signal(signal.SIGINT)
+        child.communicate(timeout=60)
+    assert child.returncode == 130
+    assert nerf.load(tmp_path / "a.scene").render(scene.cameras[0]).color.std() > 0.01
+
+
+def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_path, monkeypatch):
+    (tmp_path / "my_parts.py").write_text(
+        "from scene_search import PIBS as Mine\ndef blue(image):\n    return image[..., 2].mean()\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    parts = ["--scorer", "my_parts:blue", "--strategy", "my_parts:Mine"]
+    assert run("search", scene_file, *parts, "--budget", 20, "--size", "48x32", "--out", "run") == 0
+    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    assert result["evaluations"] == 20 and result["settings"]["strategy"] == "my_parts:Mine"
+
+    assert run("render", scene_file, "--cameras", "run/result.json", "--out", "again") == 0
+    for frame, path in zip(result["frames"], sorted(tmp_path.glob("again/*")), strict=True):
+        still = np.asarray(Image.open(tmp_path / "run" / frame["file_path"]))
+        assert still.shape == (32, 48, 3) and np.array_equal(still, Image.open(path))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train nowhere --out a.scene", "nowhere: no such file"),
+        ("train . --out a.scene", "no camera poses"),
+        ("train . --out taken/result.json", "exists"),
+        ("search missing.scene --scorer numpy:mean --out run", "missing.scene: No such file"),
+        ("search taken/result.json --scorer numpy:mean --out run", "not a scene file"),
+        ("search SCENE --scorer numpy:mean --out taken", "exists"),
+        ("search SCENE --scorer numpy:mean --out taken/result.json", "not a writable folder"),
+        ("search SCENE --scorer text: --out run", "prompt is empty"),
+        ("search SCENE --scorer numpy:mean --strategy best --out run", "unknown strategy"),
+        ("search SCENE --scorer numpy:mean --size 30000x30000 --out run", "limit"),
+        ("render SCENE --cameras taken/result.json --out run", 'no "frames"'),
+    ],
+)
+def test_bad_input_gives_one_line(scene_file, tmp_path, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / "result.json").write_text("{}")
+    assert run(*(scene_file if word == "SCENE" else word for word in arguments.split())) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert [p.name for p in tmp_path.rglob("*")] == ["taken", "result.json"]

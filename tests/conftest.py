@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from scene_search import Cameras, Views
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real captures."""
+    if not (folder := os.environ.get("SCENE_SEARCH_DATA")):
+        pytest.skip("set SCENE_SEARCH_DATA to a folder with fox, bonsai, fern and lego")
+    return Path(folder)
+
+
+@pytest.fixture
+def ring():
+    turn = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+    positions = np.stack([3 * np.cos(turn), 3 * np.sin(turn), 1 + 0.5 * np.sin(3 * turn)], axis=1)
+    return Cameras.look_at(positions, (0, 0, 0), size=(16, 12))
+
+
+class Compass:
+    """A scene whose colour is the direction of each ray."""
+
+    def __init__(self, cameras):
+        self.cameras = cameras
+
+    def render(self, cameras):
+        rays = cameras.rays()
+        return Views(cameras, 0.5 + rays / np.linalg.norm(rays, axis=-1, keepdims=True) / 2)
+
+
+@pytest.fixture
+def compass(ring):
+    return Compass(ring)
+
+
+@pytest.fixture(scope="session")
+def fair():
+    from scene_search.synthetic import Fair
+
+    return Fair(1, photos=32, size=(160, 100))
+
+
+@pytest.fixture(scope="session")
+def photos(fair, tmp_path_factory):
+    return fair.photograph(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="session")
+def scene(photos):
+    import nerf
+
+    return nerf.train(photos, rays=2_500_000, holdout=8)
+
+
+@pytest.fixture(scope="session")
+def scene_file(scene, tmp_path_factory):
+    path = tmp_path_factory.mktemp("scene") / "fair.scene"
+    scene.save(path)
+    return path

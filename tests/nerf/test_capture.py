@@ -1,0 +1,133 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nerf
+from nerf.capture.capture import flatten
+from nerf.rays import DIRECTION, PHOTO, TARGET, Rays
+from scene_search import InputError
+
+POSE = np.eye(4).tolist()
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(exist_ok=True)
+    Image.fromarray(np.asarray(pixels)).save(path, **options)
+
+
+def grey(level=100, size=(8, 4)):
+    return np.full((size[1], size[0], 3), level, np.uint8)
+
+
+def describe(folder, frames, name="transforms.json", **top):
+    frames = [{"file_path": f} if isinstance(f, str) else f for f in frames]
+    frames = [{"transform_matrix": POSE} | frame for frame in frames]
+    (folder / name).write_text(json.dumps({"camera_angle_x": 1, "frames": frames} | top))
+    return nerf.read_capture(folder)
+
+
+def test_blender_has_bare_names_alpha_and_its_own_test_split(tmp_path):
+    for name in ("train/r_10", "train/r_2", "test/r_0"):
+        save(tmp_path / f"{name}.png", np.full((4, 8, 4), (255, 0, 0, 128), np.uint8))
+    describe(tmp_path, ["./train/r_10", "./train/r_2"], "transforms_train.json")
+    capture = describe(tmp_path, ["./test/r_0"], "transforms_test.json")
+    training, test = capture.split(holdout=2)
+    assert [p.path.stem for p in training.photos + test.photos] == ["r_2", "r_10", "r_0"]
+    color, counted = flatten(capture.read(0), np.ones(3))
+    assert color[0, 0] == pytest.approx([1, 0.5, 0.5], abs=0.01) and counted.all()
+
+
+def test_windows_paths_spaces_and_rounded_downscaled_copies(tmp_path):
+    save(tmp_path / "images_4" / "my photo.jpg", grey(size=(26, 13)))
+    capture = describe(tmp_path, ["images\\my photo.jpg"], fl_x=80, w=102, h=50)
+    assert capture.cameras.focal[0] == pytest.approx([80 * 26 / 102, 80 * 13 / 50])
+
+
+def test_missing_photos_are_an_error_unless_instant_ngp_culled_them(tmp_path):
+    save(tmp_path / "a.png", grey())
+    with pytest.raises(InputError, match=r"frame 1: .*b.png not found; also tried"):
+        describe(tmp_path, ["a.png", "b.png"])
+    with pytest.warns(UserWarning, match="1 of 2 photos are absent"):
+        assert len(describe(tmp_path, [{"file_path": "a.png", "sharpness": 9}, "b.png"])) == 1
+
+
+def test_both_kinds_of_mask_remove_pixels(tmp_path):
+    left = np.zeros((4, 8), np.uint8)
+    left[:, :4] = 1
+    for name, pixels in {"a": grey(), "b": grey(), "mask": left, "dynamic_mask_b": left}.items():
+        save(tmp_path / f"{name}.png", pixels)
+    capture = describe(tmp_path, [{"file_path": "a.png", "mask_path": "mask.png"}, "b.png"])
+    kept = [capture.downscaled(2).read(i)[0, :, 3].tolist() for i in range(2)]
+    assert kept == [[255, 255, 0, 0], [0, 0, 255, 255]]
+
+
+def test_nerfstudio_split_lists(tmp_path):
+    for name in "abc":
+        save(tmp_path / f"{name}.png", grey())
+    capture = describe(
+        tmp_path, ["a.png", "b.png", "c.png"], train_filenames=["./b.png"], val_filenames=["a.png"]
+    )
+    assert [[p.path.stem for p in part.photos] for part in capture.split()] == [["b"], ["a"]]
+
+
+def test_exif_rotation_leaves_pixels_alone_and_sets_up(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / "a.jpg", grey(), exif=exif)
+    capture = describe(tmp_path, ["a.jpg"], w=8, h=4)
+    assert capture.read(0).shape == (4, 8, 4)
+    assert capture.up == pytest.approx([-1, 0, 0])
+    with pytest.raises(InputError, match="8x4 but its camera is 4x8"):
+        describe(tmp_path, ["a.jpg"], w=4, h=8)
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "I;16", "CMYK", "LA"])
+def test_every_pixel_format_gives_the_same_colour(tmp_path, mode):
+    plain = Image.fromarray(grey(102))
+    deep = Image.fromarray(np.full((4, 8), 102 * 257, np.uint16))
+    (deep if mode == "I;16" else plain.convert(mode)).save(tmp_path / "a.tiff")
+    assert describe(tmp_path, ["a.tiff"]).read(0)[0, 0].tolist() == [102, 102, 102, 255]
+
+
+def test_llff_axes_hidden_files_and_counts(tmp_path):
+    down, right, back = (0, 0, -1), (0, 1, 0), (1, 0, 0)
+    row = [*np.column_stack([down, right, back, (5, 6, 7), (16, 32, 40)]).ravel(), 1, 9]
+    np.save(tmp_path / "poses_bounds.npy", [row, row])
+    for name in ("images_4/1.png", "images_4/2.PNG", "images_4/._1.png", "images_8/1.png"):
+        save(tmp_path / name, grey())
+    cameras = nerf.read_capture(tmp_path).cameras
+    assert cameras.poses[0, :3].T.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0], [5, 6, 7]]
+    assert cameras.focal[0].tolist() == [10, 10]
+    save(tmp_path / "images_4" / "3.png", grey())
+    with pytest.raises(InputError, match="2 poses, but 3 photos"):
+        nerf.read_capture(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["transforms.json", "photo_008.jpg", "photo_003.jpg"])
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_a_cut_file_is_named_before_training_starts(photos, tmp_path, name, share):
+    file = shutil.copytree(photos, tmp_path / "copy") / name
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    with pytest.raises(InputError, match=name):
+        nerf.train(file.parent, holdout=8, seconds=3600)
+
+
+@pytest.mark.parametrize("fisheye", [False, True])
+def test_training_rays_pass_through_their_pixels(tmp_path, fisheye):
+    y, x = np.mgrid[:37, :50]
+    save(tmp_path / "a.png", np.dstack([x, y, 0 * x]).astype(np.uint8))
+    save(tmp_path / "mask.png", (x < 40).astype(np.uint8))
+    moved = (np.eye(4) + np.eye(4, k=3)).tolist()
+    frames = [
+        {"file_path": "a.png", "mask_path": "mask.png", "transform_matrix": m}
+        for m in (POSE, moved)
+    ]
+    rays = Rays(describe(tmp_path, frames, k1=0.1, p2=0.01, is_fisheye=fisheye))
+    drawn = rays.draw(3000, np.random.default_rng(0))
+    drawn, camera = drawn[drawn[:, PHOTO] == 1], rays.cameras[1]
+    pixels = camera.project(camera.positions + drawn[:, DIRECTION : DIRECTION + 3])[0][0]
+    assert pixels == pytest.approx(drawn[:, TARGET : TARGET + 2] * 255 + 0.5, abs=0.02)
+    assert pixels.max(axis=0) == pytest.approx([39.5, 36.5], abs=0.02)

@@ -1,0 +1,133 @@
+import itertools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from scene_search import GRS, InputError, PoseSpace, search
+
+
+def central(views):
+    return -np.linalg.norm(views.cameras.positions - (0, 0, 1), axis=1)
+
+
+def scripted(values):
+    values = iter(values)
+    return lambda image: next(values)
+
+
+def test_a_search_spends_its_budget_exactly_and_improves(compass):
+    result = search(compass, central, budget=101)
+    assert (len(result.start), result.evaluations, result.stopped) == (12, 101, "budget")
+    assert result.status == "improved"
+    assert result.best[0].score == max(r.score for r in result.history) > -0.5
+
+
+def test_one_seed_gives_one_run(compass):
+    first, again, other = (search(compass, central, budget=30, seed=s) for s in (1, 1, 2))
+    assert first.history == again.history != other.history
+
+
+@pytest.mark.parametrize(("sign", "cvir", "mcvir"), [(1, 50, 100 * 5.5 / 7.5), (-1, -1200, None)])
+def test_improvement_rates(compass, sign, cvir, mcvir):
+    values = sign * np.array([*range(1, 13), 18, *[112 / 9 + (sign < 0)] * 9])
+    result = search(compass, scripted(values), budget=10)
+    if sign > 0:
+        assert (result.cvir, result.mcvir) == pytest.approx((cvir, mcvir))
+        assert (result.gain, result.mean_gain) == pytest.approx((6, 5.5))
+    else:
+        assert result.cvir < cvir and result.mcvir < 0
+
+
+def test_a_gain_on_negative_scores_is_positive(compass):
+    result = search(compass, scripted([-4] * 12 + [-1]), budget=1)
+    assert (result.cvir, result.mcvir, result.status) == (75, 75, "improved")
+
+
+def test_a_zero_baseline_has_a_gain_but_no_percentage(compass):
+    result = search(compass, scripted([0] * 12 + [3]), budget=1)
+    assert (result.cvir, result.gain, result.status) == (None, 3, "improved")
+
+
+def test_it_says_when_nothing_beat_the_training_poses(compass):
+    result = search(compass, lambda image: 1, budget=20)
+    assert (result.status, result.cvir) == ("no_improvement", 0)
+    assert result.summary().startswith("Nothing beat the training poses")
+    assert result.best[0] in result.start
+
+
+def test_failures_are_counted_and_never_win(compass):
+    result = search(compass, scripted(itertools.cycle([np.inf, np.nan, -np.inf, -5])), budget=40)
+    assert (result.evaluations, result.failures) == (40, 30)
+    assert {record.score for record in result.best} == {-5}
+
+
+def test_a_search_where_everything_fails_says_so(compass, tmp_path):
+    result = search(compass, lambda image: np.nan, budget=9)
+    assert (result.best, result.cvir, result.status) == ([], None, "no_improvement")
+    assert "failed" in (result.save(tmp_path) / "report.html").read_text()
+
+
+def test_the_best_views_are_distinct(compass):
+    def one_pose(views):
+        return central(views) + views.cameras.forward[:, 0]
+
+    result = search(compass, one_pose, budget=400, top=4)
+    cameras = result.cameras
+    assert len(cameras) == 4
+    assert [r.score for r in result.best] == sorted((r.score for r in result.best), reverse=True)
+    for a, b in itertools.combinations(cameras, 2):
+        turn = np.degrees(np.arccos(min(a.forward[0] @ b.forward[0], 1)))
+        assert np.linalg.norm(a.positions - b.positions) > 0.5 or turn > 8
+
+
+def test_a_narrowed_space_never_returns_a_training_pose_outside_it(compass):
+    space = PoseSpace.around(compass.cameras).scaled(position=0.3)
+    result = search(compass, lambda views: -central(views), space=space, budget=24, target=2.9)
+    assert (result.status, result.stopped) == ("no_improvement", "budget")
+    assert space.contains(result.cameras).all()
+
+
+def test_target_seconds_and_callbacks_stop_it(compass):
+    reached = search(compass, central, target=-1, budget=1000)
+    assert (
+        reached.stopped == "target" and reached.best[0].score >= -1 and reached.evaluations < 1000
+    )
+    assert search(compass, central, target=-100).evaluations == 0
+    assert search(compass, central, seconds=0.05).stopped == "seconds"
+    seen = []
+    stopped = search(compass, central, callbacks=[seen.append, lambda p: p.evaluations >= 16])
+    assert (stopped.stopped, [p.evaluations for p in seen]) == ("callback", [8, 16])
+
+
+def test_a_bare_renderer_searches_a_given_space(ring):
+    class Grey:
+        def render(self, cameras):
+            return np.full((len(cameras), *cameras.shape, 3), 0.5)
+
+    with pytest.raises(InputError, match="needs a `space`"):
+        search(Grey(), central)
+    result = search(Grey(), central, space=PoseSpace.around(ring), strategy=GRS, budget=5)
+    assert (result.start, result.cvir, result.evaluations) == ([], None, 5)
+
+
+def test_the_progress_bar_goes_to_standard_error(compass, capsys):
+    search(compass, central, budget=8, progress=True)
+    out, err = capsys.readouterr()
+    assert not out and "8/8" in err
+
+
+@pytest.mark.parametrize("bad", [{"budget": -1}, {"seconds": np.nan}, {"top": 0}, {"seed": -1}])
+def test_bad_limits_are_refused(compass, bad):
+    with pytest.raises(InputError):
+        search(compass, central, **bad)
+
+
+def test_the_core_needs_numpy_and_scipy_alone():
+    script = """
+import sys
+from scene_search import *
+print([m for m in ("torch", "numba", "PIL", "matplotlib", "nevergrad", "tqdm") if m in sys.modules])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
