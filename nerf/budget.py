@@ -49,6 +49,10 @@ class Budget:
         """The share of this run that is spent."""
         return min(max(self.seconds / self._seconds, self.rays / self._rays), 1.0)
 
+    def expected_rays(self, per_second: float) -> float:
+        """How many rays this run allows, at a guessed pace."""
+        return min(self._rays, self._seconds * per_second)
+
     @property
     def planned_rays(self) -> float:
         """How many rays the field will have had in all, at the pace so far."""

@@ -58,7 +58,7 @@ class Photos:
 
 def _encode(rgba: Array) -> tuple[bytes, bytes]:
     color, alpha = io.BytesIO(), io.BytesIO()
-    Image.fromarray(rgba).convert("RGB").save(color, "JPEG", quality=93)
+    Image.fromarray(rgba).convert("RGB").save(color, "JPEG", quality=92, subsampling=0)
     if rgba[..., 3].min() < 255:
         Image.fromarray(rgba[..., 3]).save(alpha, "PNG", compress_level=3)
     return color.getvalue(), alpha.getvalue()

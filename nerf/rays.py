@@ -37,15 +37,21 @@ def lens_grids(cameras: Cameras) -> Array:
 
 
 @step
-def look(grid: Any, knots: int, x: float, y: float) -> Any:
-    """The unit direction at (x, y), as fractions of the image, in one of `lens_grids`."""
+def between(grid: Any, knots: int, x: float, y: float) -> Any:
+    """The bilinear value at (x, y), each from 0 to 1, of a (knots, knots, 4) grid."""
     x, y = x * (knots - 1), y * (knots - 1)
     column, row = min(int(x), knots - 2), min(int(y), knots - 2)
     at = offset(grid, 4 * (row * knots + column))
     top = load4(at, 0) + (load4(at, 4) - load4(at, 0)) * (x - column)
     at = offset(at, 4 * knots)
     bottom = load4(at, 0) + (load4(at, 4) - load4(at, 0)) * (x - column)
-    direction = top + (bottom - top) * (y - row)
+    return top + (bottom - top) * (y - row)
+
+
+@step
+def look(grid: Any, knots: int, x: float, y: float) -> Any:
+    """The unit direction at (x, y), as fractions of the image, in one of `lens_grids`."""
+    direction = between(grid, knots, x, y)
     return direction * (np.float32(1) / np.sqrt(sum3(direction * direction)))
 
 

@@ -109,4 +109,4 @@ class Scene:
 
     @cached_property
     def _stills(self) -> Stills:
-        return Stills(self.stored_photos, self.render, self.background)
+        return Stills(self.stored_photos, self.render, self.frame)

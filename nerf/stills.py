@@ -2,153 +2,110 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy import ndimage
 
+from nerf.frame import Frame
 from nerf.photos import Photos
-from scene_search._threads import parallel
+from nerf.rays import lens_grids
+from nerf.warp import Sources, blend, preference
+from scene_search._threads import cores, parallel
 from scene_search.cameras import Array, Cameras, unit
 from scene_search.views import Views
 
-K = dict(
-    n=6,
-    depth=160,
-    tol=0.04,
-    eps=0.05,
-    power=1.0,
-    over=2.0,
-    own=0.02,
-    low=0,
-    lows=8,
-    cons=0.1,
-    align=0,
-    al=4,
-    reg=1e-4,
-    it=1,
-)
+_SOURCES = 6
+_DEPTH_SIDE = 128  # of the depth maps that say what a photo could not see
+_FIELD, _FIELD_AT_EDGES = 0.7, 10  # its weight, on the scale of `preference`
 
 
 class Stills:
-    def __init__(
-        self, photos: Photos, render: Callable[[Cameras], Views], background: Array
-    ) -> None:
-        self._photos, self._render, self._background = photos, render, background
-        self._depths = {}
+    """Sharpens views. `render` gives the depth at which each photo sees the scene."""
 
-    def _depth(self, i):
-        if i not in self._depths:
-            c = self._photos.cameras[i]
-            c = c.resized(np.maximum(np.round(c.size * K["depth"] / c.size.max()), 2))
-            self._depths[i] = self._render(c).depth[0]
-        return self._depths[i]
+    def __init__(self, photos: Photos, render: Callable[[Cameras], Views], frame: Frame) -> None:
+        self._photos, self._render, self._frame = photos, render, frame
+        self._cameras = frame.cameras(photos.cameras)
+        self._depths: dict[int, Array] = {}
 
-    def sharpen(self, views, index):
-        from scipy import ndimage as nd
+    def sharpen(self, views: Views, index: int) -> None:
+        """Change one view's colour in place. What no photo shows is left to the field."""
+        assert views.depth is not None and views.opacity is not None
+        camera, color = self._frame.cameras(views.cameras[index]), views.color[index]
+        depth = np.where(views.opacity[index] > 0.5, views.depth[index] / self._frame.scale, np.nan)
+        chosen = self._choose(camera, depth)
+        if not chosen:
+            return
+        images = parallel(lambda i: self._photos.read(i, chosen[i]), chosen)
+        sources = Sources.pack(self._cameras[[*chosen]], images, [self._depth(i) for i in chosen])
+        blended = _blend(sources, camera, depth, color)
 
-        cam, color, depth = views.cameras[index], views.color[index], views.depth[index]
-        C = self._photos.cameras
-        H, W = depth.shape
-        d = np.where(np.isfinite(depth), depth, np.nan)
-        P = cam.positions[0] + d[..., None] * cam.rays()[0]
+        # At a silhouette one pixel has two depths, which the field handles and a warp cannot.
+        known = np.nan_to_num(depth, nan=1e9)
+        jump = ndimage.maximum_filter(known, 3) / ndimage.minimum_filter(known, 3) - 1
+        own = _FIELD + _FIELD_AT_EDGES * ndimage.uniform_filter(np.clip(20 * jump - 0.5, 0, 1), 3)
+        share = blended[..., 3] / (blended[..., 3] + own)
+        color += share[..., None] * (blended[..., :3].clip(0, 1) - color)
 
-        def weigh(cams, pts, z0):
-            px, z = cams.project(pts)
-            a, b = unit(pts - cam.positions[0]), unit(pts - cams.positions[:, None])
-            ang = np.linalg.norm(a - b, axis=-1)
-            ratio = (cams.focal[:, :1] / z) / (cam.focal[0, 0] / z0)
-            u = px / cams.size[:, None]
-            edge = np.clip(np.minimum(u, 1 - u).min(-1) * 40, 0, 1)
-            w = edge * np.minimum(ratio, 1) ** 2 * (0.2**2 / (ang**2 + K["eps"] ** 2)) ** K["power"]
-            return np.nan_to_num(w), np.nan_to_num(u), z, ratio
+    def _depth(self, photo: int) -> Array:
+        """A small depth map of a photo, erring on the near side at edges."""
+        if photo not in self._depths:
+            camera = self._photos.cameras[photo]
+            small = camera.resized(np.ceil(camera.size * min(_DEPTH_SIDE / camera.size.max(), 1)))
+            depth = self._render(small).depth
+            assert depth is not None
+            self._depths[photo] = ndimage.minimum_filter(depth[0] / self._frame.scale, 3)
+        return self._depths[photo]
 
-        def vis(i, u, z):
-            D = self._depth(i)
-            Dm = nd.maximum_filter(D, 2)
-            s = Dm[
-                (u[..., 1] * D.shape[0]).astype(int).clip(0, D.shape[0] - 1),
-                (u[..., 0] * D.shape[1]).astype(int).clip(0, D.shape[1] - 1),
-            ]
-            return np.nan_to_num(np.clip(2 - (z - s) / (K["tol"] * z), 0, 1))
+    def _choose(self, camera: Cameras, depth: Array) -> dict[int, tuple[int, int]]:
+        """The photos that together best cover a view, and the size at which to read each."""
+        stride = max(max(depth.shape) // 24, 1)
+        rows, columns = np.nonzero(np.isfinite(depth[::stride, ::stride]))
+        z = depth[rows * stride, columns * stride]
+        rays = camera.directions(np.stack([columns, rows], axis=1) * stride + 0.5)[0]
+        points, cameras = camera.positions + z[:, None] * rays, self._cameras.replace(distortion=0)
+        pixels, distances = cameras.project(points)
+        places = np.nan_to_num(pixels / cameras.size[:, None], nan=-1)
+        inside = ((places > 0) & (places < 1)).all(axis=-1)
+        turn = np.square(unit(points - cameras.positions[:, None]) - unit(rays)).sum(axis=-1)
+        resolution = (
+            cameras.focal[:, :1] / np.where(inside, distances, np.inf) * z / camera.focal[0, 0]
+        )
+        weights = preference(turn, resolution)
+        weights /= np.minimum(resolution.max(axis=0), 1) ** 2 + 1e-12
 
-        st = max(H, W) // 32
-        pts, z0 = P[::st, ::st].reshape(-1, 3), d[::st, ::st].ravel()
-        w, u, z, ratio = weigh(C, pts, z0)
-        have, chosen = np.zeros(len(pts)), []
-        done = set()
-        while len(chosen) < K["n"]:
-            gain = np.log1p(w / (have + 0.05)).sum(1)
-            i = gain.argmax()
-            if gain[i] <= 0:
-                break
-            if i not in done:
-                done.add(i)
-                w[i] *= vis(i, u[i], z[i])
-                continue
-            chosen.append((i, np.median(ratio[i][w[i] > 0])))
-            have += w[i]
-            w[i] = 0
-        acc, tot = color * K["own"], np.full((H, W), K["own"])
-        g = lambda x, s: nd.gaussian_filter(x, (s, s) + (0,) * (x.ndim - 2))
-        from nerf.capture.capture import flatten
+        chosen: dict[int, tuple[int, int]] = {}
+        covered, tested = np.full(len(points), 0.05), set[int]()
+        gains = np.log1p(weights / covered).sum(axis=1)
+        while len(chosen) < _SOURCES and len(tested) < 10 * _SOURCES and gains.max() > 0:
+            i = int(gains.argmax())
+            if i in tested:
+                covered += weights[i]
+                finer = np.median(resolution[i, weights[i] > 0]) / 0.8
+                # JPEG decodes quickly at these factors, and about as sharp as the view is enough.
+                factor = 2 ** np.clip(math.floor(math.log2(finer)), 0, 6)
+                width, height = -(-cameras.size[i] // factor)
+                chosen[i], weights[i] = (int(width), int(height)), 0
+                gains = np.log1p(weights / covered).sum(axis=1)
+            else:  # occlusion costs a render, so only a front runner is tested for it
+                tested.add(i)
+                shown = self._depth(i)
+                x, y = (places[i] * inside[i, :, None] * shown.shape[::-1]).astype(int).T
+                weights[i] *= distances[i] < 1.06 * shown[y, x]
+                gains[i] = np.log1p(weights[i] / covered).sum()
+        return chosen
 
-        def one(pair):
-            i, r = pair
-            w, u, z, _ = weigh(C[i], P.reshape(-1, 3), d.ravel())
-            w = (w[0] * vis(i, u[0], z[0])).reshape(H, W)
-            size = np.round(C.size[i] * min(1, K["over"] / r)).astype(int)
-            img = flatten(self._photos.read(i, tuple(size.tolist())), self._background)[0]
-            if K.get("blur") and r > 1:
-                img = g(img, K["blur"] * size[0] / C.size[i][0] * r)
-            xy = (u[0] * size - 0.5).T[::-1]
-            wp = np.stack(
-                [
-                    nd.map_coordinates(
-                        img[..., c], xy, order=K.get("ord", 1), mode="nearest"
-                    ).reshape(H, W)
-                    for c in range(3)
-                ],
-                -1,
-            )
-            return wp, w
 
-        layers = parallel(one, chosen)
-
-        def align(wp, w, ref):
-            m = np.minimum(w * 100, 1)
-            for _ in range(K["it"]):
-                a = wp.mean(-1)
-                diff = a - ref.mean(-1)
-                diff -= g(diff * m, 6) / (g(m, 6) + 1e-6)
-                gy, gx = np.gradient(g((a + ref.mean(-1)) / 2, 0.7))
-                diff = g(diff, 0.7)
-                s = lambda x: g(x * m, K["al"])
-                xx, xy, yy, bx, by = (
-                    s(gx * gx) + K["reg"],
-                    s(gx * gy),
-                    s(gy * gy) + K["reg"],
-                    s(gx * diff),
-                    s(gy * diff),
-                )
-                det = xx * yy - xy * xy
-                fx, fy = -(yy * bx - xy * by) / det, -(xx * by - xy * bx) / det
-                at = np.mgrid[:H, :W] + np.stack([fy, fx])
-                wp = np.stack(
-                    [nd.map_coordinates(wp[..., c], at, order=3, mode="nearest") for c in range(3)],
-                    -1,
-                )
-            return wp, w
-
-        if K["align"]:
-            layers = parallel(lambda l: align(*l, color), layers)
-        for wp, w in layers:
-            diff = wp - color
-            if K["low"]:
-                m = np.minimum(w * 100, 1)[..., None]
-                wp = wp - K["low"] * g(diff * m, K["lows"]) / (g(m, K["lows"]) + 1e-6)
-            e = g(np.square(diff).mean(-1) * (w > 0), 1.5)
-            w = w / (1 + e / K["cons"] ** 2) ** 2
-            acc = acc + wp * w[..., None]
-            tot = tot + w
-        out = acc / tot[..., None]
-        color[:] = np.clip(out + K.get("mix", 0) * (color - out), 0, 1)
+def _blend(sources: Sources, camera: Cameras, depth: Array, color: Array) -> Array:
+    view = np.zeros((3, 4), np.float32)
+    view[0, :3], view[1, :3], view[2, 0] = camera.positions, camera.forward, camera.focal[0, 0]
+    given = (
+        view,
+        lens_grids(camera)[0],
+        np.ascontiguousarray(depth, np.float32),
+        np.ascontiguousarray(color),
+    )
+    out = np.empty((*depth.shape, 4), np.float32)
+    parallel(lambda part: blend(sources, *given, out, part, cores()), range(cores()))
+    return out

@@ -19,7 +19,7 @@ from scene_search.cameras import Array, Cameras, unit
 # Points (M, 3) and unit directions (M, 3) to colour (M, 3) and density (M,).
 Radiance = Callable[[Array, Array], tuple[Array, Array]]
 
-_CHUNK = 1 << 15
+_CHUNK, _ROUNDS = 1 << 15, 10
 _VIEWS = 4  # directions from which each vertex's colour is sampled
 
 
@@ -29,7 +29,7 @@ def bake(radiance: Radiance, cameras: Cameras, distances: Array, leaves: int) ->
     Leaves are split until they are a pixel wide. Those that are clear or hidden are dropped.
     """
     rng, tree = np.random.default_rng(0), first_tree(cameras, distances, angle=0.12)
-    while True:
+    for rounds_left in range(_ROUNDS, -1, -1):
         size = _vertex_sizes(tree)
         density = _sample(radiance, tree.positions(), np.array([[0.0, 0, -1]]))[1]
         tree.vertices[:, DENSITY] = np.log(np.clip(density * size, 1e-3, 30) / size)
@@ -47,8 +47,9 @@ def bake(radiance: Radiance, cameras: Cameras, distances: Array, leaves: int) ->
             break
         pixels = 2 * box[:, 3] * seen[:, learn.TOTAL] / (seen[:, learn.FOOTPRINT] + 1e-30)
         worth = keep * (pixels > 1) * (seen[:, learn.TOTAL] + 1e-3 * pixels**2)
-        room = min((leaves - int(keep.sum())) // 7, np.count_nonzero(worth), tree.leaves // 3)
-        if room < 0.03 * tree.leaves and tree.leaves > leaves // 2 or room <= 0:
+        kept = int(keep.sum())
+        room = min((leaves - kept) // 7, np.count_nonzero(worth))
+        if room < 0.02 * kept or not rounds_left:
             tree = tree.refined(keep, np.zeros_like(keep))
             break
         split = np.zeros_like(keep)
@@ -87,7 +88,7 @@ def _shine(tree: Octree, cameras: Cameras, rng: np.random.Generator) -> None:
             directions = camera.directions(part[1].random((each, 2)) * camera.size)[0]
             batch[:, rays.DIRECTION : rays.DIRECTION + 3] = unit(directions)
             batch[:, rays.SUBJECT], batch[:, rays.PIXEL_ANGLE] = 1, 1 / camera.focal.mean()
-            still = learn.Loss(0, 0, 0), learn.Steps(0, 0, 0, 0, 0, 1)
+            still = learn.Loss(0, 0, 0, 0), learn.Steps(0, 0, 0, 0, 0)
             learn.learn(tree, batch, np.zeros(3), *still, np.zeros((1, 4), np.float32))
 
     parts = np.array_split(np.arange(len(cameras)), cores())

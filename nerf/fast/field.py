@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -19,8 +20,9 @@ from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
 
 _BATCH = 4096
-_RAYS_PER_LEAF = 50  # the finished tree has a leaf for every so many training rays
-_LAST_RESHAPE = 0.75  # of the budget
+_RAYS_PER_LEAF = 40  # the finished tree has a leaf for every so many training rays
+_LAST_RESHAPE, _TRIM = 0.75, 0.85  # shares of the budget
+_REGION = 10_000  # leaves whose cells and vertices stay in cache together
 
 # Stored vertices: colour and log density in fixed point, and view dependence on a square law.
 _FIXED_POINT, _VIEW_RANGE = 512, 4.0
@@ -65,96 +67,67 @@ class FastField:
         _convert(_unpack, self.tree.vertices, arrays["base"], arrays["view"])
 
     def fit(self, rays: Rays, budget: Budget, seed: int) -> None:
-        """Alternate between a sweep of learning and reshaping the tree."""
+        """Alternate sweeps of learning with reshaping the tree, then trim it and settle."""
         if not hasattr(self, "tree"):
-            self.tree = growth.first_tree(rays.cameras, rays.distances, K["th"])
+            # A finer start finds more thin things, but only a long run can afford it.
+            angle = np.clip(0.2 * (3e6 / budget.expected_rays(2e5 * cores())) ** 0.25, 0.1, 0.3)
+            self.tree = growth.first_tree(rays.cameras, rays.distances, angle)
         rng, one = np.random.default_rng(seed), np.ones(1, bool)
         # Compile the kernels before the clock starts.
-        learn(
-            self.tree, rays.draw(0, rng), rays.background, Loss(0, 0, 0), _steps(0), rays.feedback
-        )
+        learn(self.tree, rays.draw(0, rng), rays.background, *_schedule(rays, 0), rays.feedback)
         Octree(self.tree.keys[:1]).refined(one, one, one)
 
         with budget:
-            focused_at = 0
+            focused_at, trimmed, crossed = 0, False, 100.0
             while budget.running:
-                self._sweep(rays, budget, rng)
-                if budget.fraction < K["last"]:
-                    spent = budget.earlier_rays + budget.rays
-                    leaves = (
-                        budget.planned_rays
-                        / K["rpc"]
-                        * min(K["c0"] + (budget.progress / K["last"]) ** K["gp"], 1)
-                    )
-                    self.tree = growth.reshape(
-                        self.tree, leaves, min(spent / 2e6, 1, K["f0"] + budget.progress * K["fr"])
-                    )
+                # Enough rays to judge every leaf: fewer while each still crosses many.
+                total = max(150_000, self.tree.leaves * min(1.5, 40 / crossed))
+                crossed = self._sweep(rays, total, budget, rng)
+                if budget.fraction < _LAST_RESHAPE:
+                    share = min(0.1 + budget.progress / _LAST_RESHAPE, 1)
+                    leaves = share * budget.planned_rays / _RAYS_PER_LEAF
+                    self.tree = growth.reshape(self.tree, leaves, _firmness(budget.progress))
                     self.tree.vertices[:, DENSITY_SQUARES : COLOR_SQUARES + 1 : 4] *= 0.05
+                elif _TRIM < budget.fraction < 0.98 and not trimmed:
+                    self.tree, trimmed = growth.trim(self.tree), True
                 if budget.running and budget.rays - focused_at > 2 * len(rays.feedback):
-                    rays.focus(K["focus"])
+                    rays.focus(0.7)
                     focused_at = budget.rays
         self.round_off()
 
-    def _sweep(self, rays: Rays, budget: Budget, rng: np.random.Generator) -> None:
-        """Learn from enough rays to judge every leaf, one region of the scene at a time."""
-        regions = self.tree.leaves // K["reg"] + 1
-        repeats = round(max(150_000, K["round"] * self.tree.leaves) / (regions * _BATCH) + 0.5)
-        size = min(_BATCH, int(max(150_000, K["round"] * self.tree.leaves) / (regions * repeats)))
-        loss = Loss(
-            opacity=K["woa"] if rays.transparent else K["wo"],
-            distortion=K["wd"] * min(1, K["w0"] + budget.progress * K["fr"]),
-            agreement=K["wp"],
-        )
+    def _sweep(self, rays: Rays, total: float, budget: Budget, rng: np.random.Generator) -> float:
+        """Learn from `total` rays, a region of the scene at a time. Returns the samples a ray."""
+        regions = self.tree.leaves // _REGION + 1
+        batches = regions * math.ceil(total / (regions * _BATCH))
 
-        def work(steps: Steps, job: tuple[int, np.random.Generator]) -> tuple[int, float]:
-            batch = rays.draw(size, job[1], job[0], regions)
-            return len(batch), learn(self.tree, batch, rays.background, loss, steps, rays.feedback)
+        def work(progress: float, job: tuple[int, np.random.Generator]) -> tuple[int, float, int]:
+            batch = rays.draw(int(total / batches), job[1], job[0], regions)
+            loss, steps = _schedule(rays, progress)
+            return len(batch), *learn(self.tree, batch, rays.background, loss, steps, rays.feedback)
 
-        order = rng.permutation(regions * repeats) % regions
-        for first in range(0, len(order), 12 * cores()):
+        order, samples = rng.permutation(batches) % regions, 1
+        for first in range(0, batches, 12 * cores()):
             some = order[first : first + 12 * cores()]
             jobs = zip(some, rng.spawn(len(some)), strict=True)
-            count, error = np.sum(parallel(partial(work, _steps(budget.progress)), jobs), axis=0)
+            count, error, taken = np.sum(parallel(partial(work, budget.progress), jobs), axis=0)
             budget.spend(int(count), error / (3 * count + 1))
+            samples += taken
             if not budget.running:
-                return
+                break
+        return samples / total
 
 
-K = dict(
-    gp=1,
-    f0=1,
-    w0=1,
-    fr=2,
-    th=0.2,
-    last=0.75,
-    rpc=50,
-    c0=0.1,
-    focus=0.7,
-    reg=10000,
-    round=1.5,
-    woa=0.3,
-    wo=0.02,
-    wd=0.02,
-    wp=0.01,
-    end=0.3,
-    lc=1.0,
-    lsh=0.3,
-    ls=2.5,
-    sm=0.004,
-    pw=1,
-    near=0.7,
-)
+def _firmness(progress: float) -> float:
+    """Haze is tolerated at first, since thin things begin as haze."""
+    return min(0.03 + 3 * progress, 1)
 
 
-def _steps(progress: float) -> Steps:
-    rate = K["end"] ** progress ** K["pw"]
-    return Steps(
-        K["lc"] * rate,
-        K["lsh"] * rate,
-        K["ls"] * rate,
-        K["sm"] * rate,
-        forgetting=0.01,
-        near=K["near"],
+def _schedule(rays: Rays, progress: float) -> tuple[Loss, Steps]:
+    opacity = 0.3 if rays.transparent else 0.02
+    rate = 0.3**progress * min((1.01 - progress) / 0.2, 1)
+    return (
+        Loss(opacity, distortion=0.02 * _firmness(progress), agreement=0.04, nearness=0.05),
+        Steps(rate, view=0.3 * rate, density=2.5 * rate, smoothing=0.004 * rate, forgetting=0.01),
     )
 
 

@@ -6,17 +6,17 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from nerf.fast import learn
-from nerf.fast.octree import BOX, DENSITY, Octree, boxes, first_keys, subdivide
+from nerf.fast.octree import BOX, DENSITY, DOUBT, Octree, boxes, first_keys, subdivide
 from scene_search.cameras import Array, Cameras
 
 MOST_VERTICES = 6_000_000  # bounds memory, the scene file and the time to open it
 
 _FAINT = 0.03  # a leaf goes if no ray gave it this much weight
 _SMALLEST = 1.5  # a leaf splits only if it is wider than this many pixels
-_GROWING = 0.1  # the share of leaves, the most strained, that get neighbours
+_GROWING = 0.3  # the share of leaves, the most strained, that get neighbours
 
 
-def first_tree(cameras: Cameras, distances: Array, angle: float = 0.2) -> Octree:
+def first_tree(cameras: Cameras, distances: Array, angle: float) -> Octree:
     """Thin haze everywhere, in leaves that subtend about `angle` radians at the nearest camera.
 
     Args:
@@ -35,11 +35,24 @@ def first_tree(cameras: Cameras, distances: Array, angle: float = 0.2) -> Octree
     apart = cdist(tree.positions(), positions)
     side = angle * np.maximum(apart, distances).min(axis=1)
     clearing = np.clip(2 * (apart / distances).min(axis=1), 0.05, 1) ** 2  # around the cameras
+    subjects = positions + distances[:, None] * cameras.forward[some]
+    typical = np.median(_witnesses(cameras[some], subjects))
+    tree.vertices[:, DOUBT] = np.clip(
+        1 - _witnesses(cameras[some], tree.positions()) / typical, 0, 1
+    )
     tree.vertices[:, DENSITY] = np.log(0.02 * clearing / side)
     return tree
 
 
-def reshape(tree: Octree, leaves: float, strictness: float = 1.0) -> Octree:
+def _witnesses(cameras: Cameras, points: Array) -> Array:
+    """(P,) how many cameras have each point in frame; at least one."""
+    count = np.zeros(len(points))
+    for camera in cameras.replace(distortion=0):
+        count += (np.abs(camera.project(points)[0][0] / camera.size - 0.5) < 0.5).all(axis=1)
+    return np.maximum(count, 1)
+
+
+def reshape(tree: Octree, leaves: float, strictness: float) -> Octree:
     """Drop the leaves that rays did not need, and split the most strained, up to about `leaves`.
 
     Args:
@@ -51,10 +64,16 @@ def reshape(tree: Octree, leaves: float, strictness: float = 1.0) -> Octree:
     if not keep.any():
         return tree
     kept = int(keep.sum())
-    room = min(leaves, 1.5 * kept, 0.93 * MOST_VERTICES * tree.leaves / len(tree.vertices)) - kept
+    room = min(leaves, 1.5 * kept, 0.9 * MOST_VERTICES * tree.leaves / len(tree.vertices)) - kept
     splittable = keep & (total > 2) & (2 * half * total > _SMALLEST * footprint)
     split = _largest(strain * splittable, room / 7)
     return tree.refined(keep, split, _largest(strain * (peak > 0.1), _GROWING * tree.leaves))
+
+
+def trim(tree: Octree) -> Octree:
+    """Drop the leaves that rays did not need, and add none."""
+    keep = tree.cells[: tree.leaves, learn.PEAK] > _FAINT
+    return tree.refined(keep, np.zeros_like(keep)) if keep.any() else tree
 
 
 def _largest(values: Array, count: float) -> Array:

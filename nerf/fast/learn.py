@@ -14,7 +14,7 @@ import numpy as np
 
 from nerf import rays
 from nerf.fast import trace as t
-from nerf.fast.octree import BOX, COLOR_SQUARES, DENSITY, DENSITY_SQUARES, STATS, Octree
+from nerf.fast.octree import BOX, COLOR_SQUARES, DENSITY, DENSITY_SQUARES, DOUBT, STATS, Octree
 from nerf.fast.simd import (
     address,
     as_ints,
@@ -53,11 +53,13 @@ class Loss(NamedTuple):
         distortion: the weighted distance between all pairs of a ray's samples (Mip-NeRF 360),
             which gathers haze into surfaces.
         agreement: half the weighted squared error of each sample's own colour.
+        nearness: the weighted nearness of samples in doubtful places, against floaters.
     """
 
     opacity: float
     distortion: float
     agreement: float
+    nearness: float
 
 
 class Steps(NamedTuple):
@@ -67,8 +69,6 @@ class Steps(NamedTuple):
         color, view, density: step sizes; `view` is for colour's dependence on direction.
         smoothing: how far a cell's corners are drawn towards each sample taken in it.
         forgetting: the decay of the sums of squared gradients, for each sample.
-        near: steps shrink within this share of the subject's distance, where few photos
-            overlap and floaters would otherwise grow.
     """
 
     color: float
@@ -76,13 +76,12 @@ class Steps(NamedTuple):
     density: float
     smoothing: float
     forgetting: float
-    near: float
 
 
 def learn(
     tree: Octree, batch: Array, background: Array, loss: Loss, steps: Steps, feedback: Array
-) -> float:
-    """Update `tree` and `Rays.feedback` from drawn rays. Returns their summed squared error."""
+) -> tuple[float, int]:
+    """Update `tree` and `Rays.feedback`. Returns the summed squared error, and the samples taken."""
     # A vertex moves by: pull * (the sample's value) - decay * (its own) - rate * (gradient).
     rate, pull, decay = update = np.zeros((3, 4, 4), np.float32)
     rate[0], rate[1:, :3], rate[0, DENSITY] = steps.color, steps.view, steps.density
@@ -91,7 +90,7 @@ def learn(
     behind = np.append(background, 0).astype(np.float32)
     field = tree.cells, tree.leaves, tree.vertices
     weights = tuple(map(_f, loss))
-    return _learn(*field, batch, behind, weights, update, _f(steps.near), feedback, t.workspace())  # type: ignore[no-any-return]
+    return _learn(*field, batch, behind, weights, update, feedback, t.workspace())  # type: ignore[no-any-return]
 
 
 @kernel
@@ -101,14 +100,13 @@ def _learn(
     rows: Array,
     batch: Array,
     background: Array,
-    weights: tuple[float, float, float],
+    weights: tuple[float, float, float, float],
     update: Array,
-    near: float,
     feedback: Array,
     workspace: Array,
-) -> float:
+) -> tuple[float, int]:
     work, cells, vertices = address(workspace), address(table), address(rows)
-    total = 0.0
+    total, taken = 0.0, 0
     for first in range(0, len(batch), t.GROUP):
         group, count = offset(address(batch), 16 * first), min(t.GROUP, len(batch) - first)
         for i in range(count):
@@ -134,10 +132,11 @@ def _learn(
             tile[3] = error
             total += square
         for s in range(samples - 1, -1, -1):
-            _differentiate(work, cells, s, weights[1], weights[2])
+            _differentiate(work, cells, s, weights[1], weights[2], weights[3])
         for s in range(samples):
-            _descend(work, cells, vertices, s, address(update), near)
-    return total
+            _descend(work, cells, vertices, s, address(update))
+        taken += samples
+    return total, taken
 
 
 @step
@@ -154,7 +153,9 @@ def _compare(ray: Any, given: Any, background: Any, opacity: float) -> float:
 
 
 @step
-def _differentiate(work: Any, cells: Any, s: int, distortion: float, agreement: float) -> None:
+def _differentiate(
+    work: Any, cells: Any, s: int, distortion: float, agreement: float, nearness: float
+) -> None:
     """Replace a sample's SHADE by the gradient of its raw colour and log density."""
     ray = offset(work, as_ints(work)[t.RAY_OF + s])
     weight, depth, shade = work[t.WEIGHT + s], work[_DEPTH + s], load4(work, t.SHADE + 4 * s)
@@ -163,6 +164,7 @@ def _differentiate(work: Any, cells: Any, s: int, distortion: float, agreement: 
     spread -= ray[_MOMENT] - _f(2) * ray[_MOMENT_AFTER]
     by_weight = ray[_BASE] + sum3(error * shade + miss * miss * (_f(0.5) * agreement))
     by_weight += _f(2) * distortion * spread
+    by_weight += nearness * work[t.VALUE + 16 * s + DOUBT] * max(_f(0.5) - depth, _f(0))
     by_thickness = work[t.BEHIND + s] * by_weight - ray[_LOSS_AFTER]
     by_density = min(work[t.THICKNESS + s], _f(20)) * by_thickness
     ray[_LOSS_AFTER] += weight * by_weight
@@ -182,7 +184,7 @@ def _differentiate(work: Any, cells: Any, s: int, distortion: float, agreement: 
 
 
 @step
-def _descend(work: Any, cells: Any, vertices: Any, s: int, update: Any, near: float) -> None:
+def _descend(work: Any, cells: Any, vertices: Any, s: int, update: Any) -> None:
     """Move a sample's eight vertices, each by its trilinear share of one step."""
     ray, value = offset(work, as_ints(work)[t.RAY_OF + s]), offset(work, t.VALUE + 16 * s)
     gradient = load4(work, t.SHADE + 4 * s)
@@ -190,8 +192,10 @@ def _descend(work: Any, cells: Any, vertices: Any, s: int, update: Any, near: fl
     color, density = sum3(squares) * _f(1 / 3), lane(squares, DENSITY)
     norm = color + value[COLOR_SQUARES]
     norm = sqrt(vector((norm, norm, norm, density + value[DENSITY_SQUARES])))
-    closeness = min(work[t.DISTANCE + s] / (ray[_SUBJECT] * near), _f(1))
-    move = repeat4(gradient / norm * (closeness * closeness)) * load16(ray, t.BASIS)
+    # Floaters grow near a camera where few others look, so learning is slow there.
+    closeness = min(work[t.DISTANCE + s] / ray[_SUBJECT], _f(1))
+    pace = _f(1) - value[DOUBT] * (_f(1) - closeness * closeness)
+    move = repeat4(gradient / norm * pace) * load16(ray, t.BASIS)
     change = load16(value, 0) * load16(update, 16) - move * load16(update, 0)
     change = change + vector((0, 0, 0, 0, 0, 0, 0, density, 0, 0, 0, color, 0, 0, 0, 0))
     corners, decay = offset(as_ints(cells), 16 * as_ints(work)[t.CELL_OF + s]), load16(update, 32)

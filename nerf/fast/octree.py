@@ -39,8 +39,9 @@ BOX = 8  # centre x, y, z and half the side
 STATS = 12  # what training saw of a leaf: see `learn`
 
 # Columns of `vertices`: four groups of (r, g, b, extra). Colour is the first group plus the
-# others times the ray's x, y and z. The extras are log density and the optimiser's state.
-DENSITY, DENSITY_SQUARES, COLOR_SQUARES = 3, 7, 11
+# others times the ray's x, y and z. The extras are log density, the optimiser's state,
+# and doubt, which is 1 where no photo looks and 0 where as many do as at a typical subject.
+DENSITY, DENSITY_SQUARES, COLOR_SQUARES, DOUBT = 3, 7, 11, 15
 
 _DEPTH = 20
 _AXIS = (1 << 21) - 1

@@ -88,7 +88,9 @@ def test_gradients_match_autograd(density):
     batch[:, ORIGIN : ORIGIN + 3] = origins = rng.uniform(-1.2, 1.2, (60, 3))
     batch[:, DIRECTION : DIRECTION + 3] = directions = unit(rng.normal(0, 0.3, (60, 3)) - origins)
     batch[:, TARGET : TARGET + 4], batch[:, SUBJECT] = rng.random((60, 4)), 0.8
-    loss = learn.Loss(opacity=0.3, distortion=0.7, agreement=0.2)
+    # Doubt also slows learning near a camera; a tiny one with a large weight shows its loss alone.
+    tree.vertices[:, octree.DOUBT] = doubt = 1e-5
+    loss = learn.Loss(opacity=0.3, distortion=0.7, agreement=0.2, nearness=0.6 / doubt)
 
     vertices = torch.tensor(tree.vertices).double().requires_grad_()
     distances, weights, colors = oracle(tree, vertices, origins, directions, CUTOFF)
@@ -101,12 +103,13 @@ def test_gradients_match_autograd(density):
     value = (blend + (1 - total) * behind - target).square().sum() / 2
     value += loss.opacity * (total - alpha).square().sum() / 2 + loss.distortion * spread.sum()
     value += loss.agreement * (weights * (colors - target[:, None]).square().sum(-1)).sum() / 2
+    value += loss.nearness * doubt * (weights * (0.5 - depths).clamp(min=0)).sum()
     value.backward()
 
     # With a huge history of squared gradients, a step is the gradient times a known constant.
     tree.vertices[:, [octree.DENSITY_SQUARES, octree.COLOR_SQUARES]] = 1e12
     before = tree.vertices.copy()
-    plain = learn.Steps(1e6, 1e6, 1e6, smoothing=0, forgetting=0, near=1e-9)
+    plain = learn.Steps(1e6, 1e6, 1e6, smoothing=0, forgetting=0)
     learn.learn(tree, batch, BACKGROUND, loss, plain, np.zeros((1, 4), np.float32))
     expected = vertices.grad.numpy()[:, PARAMETERS]
     assert np.abs(expected).max(axis=0).min() > 0.01

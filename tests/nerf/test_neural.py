@@ -67,7 +67,7 @@ class Ball(nn.Module):
     "sampler", [Hierarchical(Ball(), Ball(), (32, 32)), Occupancy(Ball(), 1024)]
 )
 def test_samplers_find_a_surface(sampler):
-    radius = 0.25 / contract(torch.zeros(3))[1]
+    radius = 0.25 / contract(torch.zeros(3))[1].item()
     last = sampler.eval()(torch.tensor([[-0.03, 0, 0]]), torch.tensor([[1.0, 0, 0]]))[-1]
     assert last.weights.sum().item() == pytest.approx(1)
     assert (last.weights * last.distances).sum().item() == pytest.approx(0.03 - radius, rel=0.015)

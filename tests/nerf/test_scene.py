@@ -33,9 +33,11 @@ def test_new_views_have_the_true_colour_and_depth_and_no_floaters(scene, fair):
     assert scene.up == pytest.approx([0, 0, 1], abs=0.01)
 
 
-def test_stills_beat_the_field_on_held_out_photos(scene, photos):
+def test_stills_have_detail_that_the_field_lacks(photos):
+    scene = nerf.train(photos, rays=1_500_000, holdout=8, downscale=2)
     test = nerf.read_capture(photos).split(8)[1]
-    assert psnr(scene.still, test, scene.background) > scene.info["psnr"] + 0.5
+    field, still = (psnr(render, test, scene.background) for render in (scene.render, scene.still))
+    assert still > field + 0.5
 
 
 def test_a_scene_keeps_its_training_photos_and_not_the_held_out_ones(scene, fair):
