@@ -9,12 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import nerf
+from nerf import explain
 from nerf.training import psnr
 from scene_search import PoseSpace
 from scene_search.transforms import to_frames
@@ -47,6 +49,23 @@ def view_seconds(scene):
     return np.median(times)
 
 
+def samples_a_view(scene):
+    cameras = PoseSpace.around(scene.cameras, up=scene.up, size=(224, 224)).level(scene.cameras)
+    rng = np.random.default_rng(0)
+    rays = zip(
+        cameras[rng.integers(len(cameras), size=1000)], rng.random((1000, 2)) * 224, strict=True
+    )
+    return 224**2 * np.mean([len(explain.ray_samples(scene, *ray)[0][1]) for ray in rays])
+
+
+def machine_limits():
+    """Float32 operations a second in a matrix product, and bytes a second read from memory."""
+    matrix, block = np.ones((2048, 2048), np.float32), np.ones((2**14, 2**14), np.float32)
+    product = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+    stream = min(timeit.repeat(lambda: block @ block[0], number=1, repeat=5))
+    return 2 * 2048**3 / product, block.nbytes / stream
+
+
 def seconds_to_reach(target, capture):
     """The shortest training, of a rising series, whose held-out PSNR is at least `target`."""
     for seconds in 0.1 * 1.5 ** np.arange(16):
@@ -61,8 +80,16 @@ if __name__ == "__main__":
     fox = nerf.read_capture(Path(data, "fox")).downscaled(4)
     peer = run_nerfstudio(python, fox, seconds)
     print("nerfstudio on fox:", peer)
+    flops, bandwidth = machine_limits()
+    print(f"this machine: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s")
     for path in sorted(Path(scenes).glob("*.scene")):
-        ours = view_seconds(nerf.load(path))
-        print(f"{path.stem}: {ours * 1e3:.1f} ms a view, {peer['view_seconds'] / ours:.0f}x faster")
+        scene = nerf.load(path)
+        ours, samples = view_seconds(scene), samples_a_view(scene)
+        # A sample reads a leaf and 8 vertices of 64 bytes, and interpolates in 256 operations.
+        print(
+            f"{path.stem}: {ours * 1e3:.1f} ms a view, {peer['view_seconds'] / ours:.0f}x faster; "
+            f"{samples / 224**2:.0f} samples a ray, {576 * samples / ours / bandwidth:.0%} of "
+            f"memory bandwidth, {256 * samples / ours / flops:.0%} of arithmetic"
+        )
     ours = seconds_to_reach(peer["psnr"], fox)
     print(f"{peer['psnr']:.1f} dB after {ours:.2f} s, {float(seconds) / ours:.0f}x sooner")

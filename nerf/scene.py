@@ -16,10 +16,7 @@ from nerf.photos import Photos
 from nerf.rays import Rays
 from nerf.stills import Stills
 from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError
-from scene_search.views import Views
-
-MAX_VIEW_PIXELS = 100_000_000
+from scene_search.views import Views, check_size
 
 
 class Field(Protocol):
@@ -38,7 +35,7 @@ class Field(Protocol):
     def state(self) -> tuple[dict[str, int], dict[str, Array]]:
         """Settings and arrays to save."""
 
-    def copy(self) -> Field: ...
+    def copy(self, device: str | None) -> Field: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +46,7 @@ class Scene:
         cameras: the training photos' cameras, at the size that was trained on.
         background: (3,) the colour where a ray meets nothing; white for transparent captures.
         info: facts about the training, such as `seconds`, `rays` and the held-out `psnr`.
+        name, id: the name and checksum of the file that it was loaded from.
     """
 
     cameras: Cameras
@@ -58,6 +56,7 @@ class Scene:
     frame: Frame
     stored_photos: Photos
     name: str | None = None
+    id: str | None = None
 
     def __repr__(self) -> str:
         return f"<{self.field.kind} scene from {self.cameras}>"
@@ -69,9 +68,7 @@ class Scene:
 
     def render(self, cameras: Cameras) -> Views:
         """Colour, depth and opacity from the field alone."""
-        height, width = cameras.shape
-        if height * width > MAX_VIEW_PIXELS:
-            raise InputError(f"{width}x{height} is over the limit of {MAX_VIEW_PIXELS:,} pixels")
+        check_size(*cameras.shape[::-1])
         color, depth, opacity = self.field.render(self.frame.cameras(cameras), self.background)
         depth *= self.frame.scale
         return Views(cameras, color, depth, opacity)
@@ -99,7 +96,7 @@ class Scene:
         cameras = self.frame.cameras(self.cameras)
         distances = np.full(len(cameras), self.info["subject_distance"] / self.frame.scale)
         field = bake(radiance(), cameras, distances, leaves)
-        return replace(self, field=field, info=self.info | {"model": "fast", "psnr": None})
+        return replace(self, field=field, id=None, info=self.info | {"model": "fast", "psnr": None})
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the scene as one file, atomically."""

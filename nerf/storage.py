@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,6 +72,11 @@ def load(path: str | Path, *, device: str | None = None, model: nn.Module | None
             field: Field
             if header["model"] == FastField.kind:
                 field = FastField.restore(groups["field"])
+                if device not in (None, "cpu"):
+                    from scene_search.devices import torch_device
+
+                    message = f"a fast scene renders on the CPU, not on {torch_device(device)}"
+                    warnings.warn(message, stacklevel=2)
             else:
                 from nerf.neural.field import NeuralField
 
@@ -85,6 +91,7 @@ def load(path: str | Path, *, device: str | None = None, model: nn.Module | None
                 Frame(frame["centre"], frame["axes"], float(frame["scale"])),
                 Photos(Cameras(**groups["photo_cameras"]), **groups["photos"]),
                 path.name,
+                f"{header['checksum']:x}",
             )
         except (SafetensorError, KeyError, json.JSONDecodeError) as error:
             raise InputError(f"not a scene file, or cut short ({error})") from error

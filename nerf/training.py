@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +16,7 @@ from nerf.fast.field import FastField
 from nerf.photos import Photos
 from nerf.rays import Rays
 from nerf.scene import Field, Scene
+from scene_search._threads import parallel
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
 from scene_search.views import Views
@@ -65,15 +65,17 @@ def train(
         raise InputError("training needs photos taken from at least two different places")
     if downscale is None:
         downscale = earlier.get("downscale") or full_size.default_downscale()
-    training = full_size.downscaled(downscale)
+    training, test = full_size.downscaled(downscale), test.downscaled(downscale)
     if resume:
         _check_resumable(resume, training.cameras, model)
-    field = resume.field.copy() if resume else _new_field(model or "fast", device, seed)
+    kind = resume.field.kind if resume else model or "fast"
+    if kind == "fast" and device not in (None, "cpu"):
+        raise InputError(f"the fast model trains on the CPU; for {device}, choose the ngp model")
+    field = resume.field.copy(device) if resume else _new_field(kind, device, seed)
 
     pool = Rays(training, resume.frame if resume else None)
     photos = resume.stored_photos if resume else Photos.pack(full_size)
-    for index in range(len(test)):  # a bad file must show before training, not after it
-        test.photos[index].read(test.photos[index].size)
+    parallel(lambda i: test.read(i).size, range(len(test)))  # a bad file must show now, not later
     if seconds is None and rays is None:
         seconds = min(max(math.sqrt(len(pool.pixels)) / 30, 10), 270)
     budget = Budget(seconds, rays, earlier.get("rays", 0), progress)
@@ -93,12 +95,16 @@ def train(
     }
     scene = Scene(training.cameras, pool.background, info, field, pool.frame, photos)
     if len(test) and not budget.interrupted:
-        test, stride = test.downscaled(downscale), 1
+        stride = 1
         if str(getattr(field, "device", "")) == "cpu":
             stride = math.ceil((test.cameras.size.prod(axis=1).sum() / _SLOW_TEST_PIXELS) ** 0.5)
-        with contextlib.suppress(KeyboardInterrupt):
-            info |= {"psnr": psnr(scene.render, test, scene.background, stride)}
-            info |= {"psnr_stride": stride}
+        try:
+            info |= {
+                "psnr": psnr(scene.render, test, scene.background, stride),
+                "psnr_stride": stride,
+            }
+        except KeyboardInterrupt:
+            info["interrupted"] = True
     return scene
 
 
@@ -122,10 +128,6 @@ def psnr(
 
 def _new_field(model: str | nn.Module, device: str | None, seed: int) -> Field:
     if model == "fast":
-        if device not in (None, "cpu"):
-            raise InputError(
-                f"the fast model trains on the CPU; for {device}, choose the ngp model"
-            )
         return FastField()
     if isinstance(model, str) and model not in ("ngp", "classic"):
         raise InputError(f"unknown model {model!r}; choose fast, ngp or classic")

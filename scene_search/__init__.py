@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from scene_search.views import Scene as Scene
     from scene_search.views import Views as Views
 
+__version__ = "0.1.0"
+
 # Names load on first use, so that the command line starts without NumPy or SciPy.
 _MODULES = {
     "cameras": ["Cameras"],

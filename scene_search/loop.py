@@ -62,7 +62,7 @@ def search(
         budget: evaluations after the starting views; 200 unless `seconds` is given.
         seconds: stop after this long, not counting the starting views.
         target: stop once a view scores this much.
-        size: (width, height) of the delivered pictures; the photos' size by default.
+        size: (width, height) of the delivered pictures; that of `scene.cameras` by default.
         space: `PoseSpace.around` the scene's cameras by default. It has a size of its own.
         top: how many distinct views to return.
         callbacks: called after each batch. Returning True stops the search.
@@ -86,8 +86,12 @@ def search(
             for first in range(0, len(cameras), batch_size):
                 start += evaluate(cameras[first : first + batch_size])
                 bar.update(len(start) - first)
-        searcher.observe(cameras, _scores(start))
-        best = np.fmax.reduce(_scores(start)[space.contains(cameras)], initial=best)
+        scores, inside = _scores(start), space.contains(cameras)
+        best = np.fmax.reduce(scores[inside], initial=best)
+        # A pose outside the space hints where to look, but its score cannot be had there.
+        if np.isfinite(scores).any():
+            scores[~inside] -= 2 * (np.nanmax(scores) - np.nanmin(scores)) + np.nanmax(abs(scores))
+        searcher.observe(cameras, scores)
 
     started, history, stopped = time.perf_counter(), list[Record](), ""
     with progress_bar("Searching", budget, progress) as bar:
@@ -115,6 +119,7 @@ def search(
 
     settings = {
         "scene": getattr(scene, "name", None),
+        "scene_id": getattr(scene, "id", None),
         "scorer": evaluate.scorer.name,
         "scorer_settings": evaluate.scorer.settings or None,
         "strategy": describe_strategy(strategy),

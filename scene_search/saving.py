@@ -6,7 +6,6 @@ import json
 import math
 import platform
 import sys
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +23,7 @@ from scene_search.views import render
 FORMAT_VERSION = 1
 _FILES = ("result.json", "history.jsonl", "report.html")
 _STILLS = "view_[0-9][0-9]*.png"
-_LIBRARIES = {name: name for name in ("numpy", "scipy", "numba", "torch", "nevergrad")}
-_LIBRARIES["open_clip"] = "open_clip_torch"
+_LIBRARIES = ("scene_search", "numpy", "scipy", "numba", "torch", "open_clip", "nevergrad")
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:
@@ -102,8 +100,8 @@ def _frames(records: list[Record], cameras: Cameras) -> list[dict[str, Any]]:
 
 
 def _versions() -> dict[str, str]:
-    used = [package for module, package in _LIBRARIES.items() if module in sys.modules]
-    versions = {package: metadata.version(package) for package in ("scene-search", *used)}
+    used = [name for name in _LIBRARIES if name in sys.modules]
+    versions = {name: str(sys.modules[name].__version__) for name in used}
     return {"python": platform.python_version()} | versions
 
 

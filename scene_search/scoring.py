@@ -43,7 +43,7 @@ class Criterion:
 
     def explain(self, views: Views) -> tuple[Array, dict[str, Array]]:
         """The scores (N,), and the unweighted scores (N,) of any parts by name."""
-        return self(views), {}
+        return _one_each(self(views), self.name, len(views)), {}
 
     def __add__(self, other: ScorerLike) -> Sum:
         return Sum([(1.0, self), (1.0, other)]) if callable(other) else NotImplemented
@@ -93,13 +93,7 @@ class Function(Criterion):
             values = self.function(views)
         else:  # a copy, so that a function which draws on its image spoils no other's
             values = [_plain(self.function(image.copy())) for image in views.color]
-        scores = np.asarray(_plain(values), float)
-        if scores.size != len(views):
-            raise ValueError(
-                f"scorer {self.name} gave shape {scores.shape} for {len(views)} views; "
-                "it must give one number for each"
-            )
-        return scores.reshape(len(views))
+        return _one_each(values, self.name, len(views))
 
 
 class Sum(Criterion):
@@ -126,7 +120,7 @@ class Sum(Criterion):
         total, parts = np.zeros(len(views)), {}
         for weight, scorer in self.terms:
             name = scorer.name if scorer.name not in parts else f"{scorer.name} {len(parts) + 1}"
-            parts[name] = scorer(views)
+            parts[name] = scorer.explain(views)[0]
             with np.errstate(invalid="ignore"):
                 total += weight * parts[name]
         return total, parts
@@ -154,6 +148,16 @@ def as_scorer(scorer: ScorerLike) -> Criterion:
         return Function(scorer, batched=True)
     is_function = inspect.isroutine(scorer) or isinstance(scorer, partial)
     return Function(scorer, batched=not (is_function or name in ("image", "img")))
+
+
+def _one_each(values: Any, name: str, count: int) -> Array:
+    scores = np.asarray(_plain(values), float)
+    if scores.size != count:
+        raise ValueError(
+            f"scorer {name} gave shape {scores.shape} for {count} views; "
+            "it must give one number for each"
+        )
+    return scores.reshape(count)
 
 
 def _plain(value: Any) -> Any:

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from scene_search.cameras import Array, Cameras, unit
 from scene_search.errors import InputError
 from scene_search.up import estimate_up
+from scene_search.views import check_size
 
 Range = tuple[float, float]
 
@@ -56,6 +57,7 @@ class PoseSpace:
         if not 0 < self.fov < 180:
             raise InputError(f"fov must lie between 0 and 180 degrees, not {self.fov}")
         Cameras(np.eye(4), self.resolution, self.size)  # checks both
+        check_size(*self.size)
 
     @classmethod
     def around(

@@ -78,6 +78,12 @@ def read_frames(path: Path) -> tuple[Frame, list[Frame]]:
     return top, merged
 
 
+def check_any_size_fits(frame: Frame) -> None:
+    """Raise InputError if a frame's lens is in the pixels of an image whose size it omits."""
+    if {"fl_x", "fl_y", "cx", "cy"} & frame.keys() and not {"w", "h"} <= frame.keys():
+        raise InputError('its full-size photo is absent, so "w" and "h" are needed beside "fl_x"')
+
+
 def frame_camera(frame: Frame, image_size: tuple[int, int] | None = None) -> Cameras:
     """One frame's camera, scaled to `image_size` if that is given."""
     model = frame.get("camera_model", "OPENCV")

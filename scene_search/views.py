@@ -9,6 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scene_search.cameras import Array, Cameras
+from scene_search.errors import InputError
+
+MAX_PIXELS = 100_000_000
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuse a view that is too large to render."""
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,7 +112,14 @@ class Capture:
     def read(self, index: int) -> Array:
         """`Photo.read` at the size of the photo's camera."""
         width, height = self.cameras.size[index]
-        return self.photos[index].read((int(width), int(height)))
+        rgba, camera = self.photos[index].read((int(width), int(height))), self.cameras[index]
+        if camera.fisheye[0]:  # mask what lies past the field that the lens model covers
+            pixels = np.mgrid[0:1:128j, 0:1:128j][::-1].reshape(2, -1).T * camera.size
+            back = camera.project(camera.positions + camera.directions(pixels))[0][0]
+            lost = ~(np.abs(back - pixels).max(axis=1) < 1).reshape(128, 128)
+            share = Image.fromarray(lost.astype(np.float32))
+            rgba[np.asarray(share.resize((width, height), Image.Resampling.BILINEAR)) > 0] = 0
+        return rgba
 
     def split(self, holdout: int = 0) -> tuple[Capture, Capture]:
         """Training and test photos: the capture's own split, or else every `holdout`-th."""

@@ -10,7 +10,7 @@ import numpy as np
 from nerf.capture.capture import Capture, Photo, check_count
 from scene_search.cameras import Cameras
 from scene_search.errors import InputError
-from scene_search.transforms import Frame, blame, frame_camera, read_frames
+from scene_search.transforms import Frame, blame, check_any_size_fits, frame_camera, read_frames
 
 _SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG", ".bmp", ".tga")
 
@@ -26,13 +26,13 @@ def read_transforms(path: Path) -> Capture:
     return Capture(Cameras.concatenate(cameras), photos, np.array(held_out))
 
 
-def find_photo(folder: Path, name: object) -> Path:
-    """The file that a frame names: as written, with an extension added, or downscaled."""
+def find_photo(folder: Path, name: object, *, exact: bool = False) -> Path:
+    """The file that a frame names, with any extension added; unless `exact`, or a smaller copy."""
     if not isinstance(name, str) or not name:
         raise InputError('"file_path" is missing')
     written = folder / name.replace("\\", "/")
     smaller = [written.parent.parent / f"{written.parent.name}_{k}" for k in (2, 4, 8)]
-    for parent in (written.parent, *smaller):
+    for parent in [written.parent] + ([] if exact else smaller):
         for suffix in _SUFFIXES:
             if (file := parent / (written.name + suffix)).is_file():
                 return file
@@ -64,6 +64,8 @@ def _read_entries(path: Path) -> list[tuple[Cameras, Photo, bool]]:
                     raise
                 missing += 1
                 continue
+            if file.parent != (path.parent / _name(frame["file_path"])).parent:
+                check_any_size_fits(frame)
             exclusion = file.with_name(f"dynamic_mask_{file.stem}.png")
             mask = frame.get("mask_path")
             photo = replace(

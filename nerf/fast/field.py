@@ -52,7 +52,7 @@ class FastField:
         _convert(_pack, self.tree.vertices, base, view)
         return {}, {"keys": self.tree.keys, "base": base, "view": view}
 
-    def copy(self) -> FastField:
+    def copy(self, device: str | None) -> FastField:
         return self.restore(self.state()[1])
 
     def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
@@ -68,13 +68,15 @@ class FastField:
 
     def fit(self, rays: Rays, budget: Budget, seed: int) -> None:
         """Alternate sweeps of learning with reshaping the tree, then trim it and settle."""
-        if not hasattr(self, "tree"):
+        if resumed := hasattr(self, "tree"):
+            growth.restore_doubt(self.tree, rays.cameras, rays.distances)
+        else:
             # A finer start finds more thin things, but only a long run can afford it.
             angle = np.clip(0.2 * (3e6 / budget.expected_rays(2e5 * cores())) ** 0.25, 0.1, 0.3)
             self.tree = growth.first_tree(rays.cameras, rays.distances, angle)
         rng, one = np.random.default_rng(seed), np.ones(1, bool)
         # Compile the kernels before the clock starts.
-        learn(self.tree, rays.draw(0, rng), rays.background, *_schedule(rays, 0), rays.feedback)
+        learn(self.tree, rays.draw(0, rng), rays.background, *_schedule(rays, 0, 0), rays.feedback)
         Octree(self.tree.keys[:1]).refined(one, one, one)
 
         with budget:
@@ -82,7 +84,9 @@ class FastField:
             while budget.running:
                 # Enough rays to judge every leaf: fewer while each still crosses many.
                 total = max(150_000, self.tree.leaves * min(1.5, 40 / crossed))
-                crossed = self._sweep(rays, total, budget, rng)
+                # A resumed tree has lost its optimiser's state, and regains it in gentle steps.
+                pace = 0.1 if resumed and not budget.rays else 1.0
+                crossed = self._sweep(rays, total, pace, budget, rng)
                 if budget.fraction < _LAST_RESHAPE:
                     share = min(0.1 + budget.progress / _LAST_RESHAPE, 1)
                     leaves = share * budget.planned_rays / _RAYS_PER_LEAF
@@ -95,14 +99,16 @@ class FastField:
                     focused_at = budget.rays
         self.round_off()
 
-    def _sweep(self, rays: Rays, total: float, budget: Budget, rng: np.random.Generator) -> float:
+    def _sweep(
+        self, rays: Rays, total: float, pace: float, budget: Budget, rng: np.random.Generator
+    ) -> float:
         """Learn from `total` rays, a region of the scene at a time. Returns the samples a ray."""
         regions = self.tree.leaves // _REGION + 1
         batches = regions * math.ceil(total / (regions * _BATCH))
 
         def work(progress: float, job: tuple[int, np.random.Generator]) -> tuple[int, float, int]:
             batch = rays.draw(int(total / batches), job[1], job[0], regions)
-            loss, steps = _schedule(rays, progress)
+            loss, steps = _schedule(rays, progress, pace)
             return len(batch), *learn(self.tree, batch, rays.background, loss, steps, rays.feedback)
 
         order, samples = rng.permutation(batches) % regions, 1
@@ -122,9 +128,9 @@ def _firmness(progress: float) -> float:
     return min(0.03 + 3 * progress, 1)
 
 
-def _schedule(rays: Rays, progress: float) -> tuple[Loss, Steps]:
+def _schedule(rays: Rays, progress: float, pace: float) -> tuple[Loss, Steps]:
     opacity = 0.3 if rays.transparent else 0.02
-    rate = 0.3**progress * min((1.01 - progress) / 0.2, 1)
+    rate = pace * 0.3**progress * min((1.01 - progress) / 0.2, 1)
     return (
         Loss(opacity, distortion=0.02 * _firmness(progress), agreement=0.04, nearness=0.05),
         Steps(rate, view=0.3 * rate, density=2.5 * rate, smoothing=0.004 * rate, forgetting=0.01),

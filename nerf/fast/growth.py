@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from nerf.fast import learn
-from nerf.fast.octree import BOX, DENSITY, DOUBT, Octree, boxes, first_keys, subdivide
+from nerf.fast.octree import BOX, DENSITY, DOUBT, SMALLEST, Octree, boxes, first_keys, subdivide
+from scene_search._threads import cores
 from scene_search.cameras import Array, Cameras
 
 MOST_VERTICES = 6_000_000  # bounds memory, the scene file and the time to open it
@@ -28,20 +30,27 @@ def first_tree(cameras: Cameras, distances: Array, angle: float) -> Octree:
     while True:
         centres, halves = boxes(keys)
         split = 2 * halves > angle * np.maximum(cdist(centres, positions), distances).min(axis=1)
+        split &= halves > SMALLEST
         if not split.any() or len(keys) + 7 * split.sum() > MOST_VERTICES // 6:
             break
-        keys, _ = subdivide(keys, np.ones_like(split), split & (keys & 1 == 0))
+        keys, _ = subdivide(keys, np.ones_like(split), split)
     tree = Octree(keys)
     apart = cdist(tree.positions(), positions)
     side = angle * np.maximum(apart, distances).min(axis=1)
     clearing = np.clip(2 * (apart / distances).min(axis=1), 0.05, 1) ** 2  # around the cameras
     subjects = positions + distances[:, None] * cameras.forward[some]
     typical = np.median(_witnesses(cameras[some], subjects))
-    tree.vertices[:, DOUBT] = np.clip(
-        1 - _witnesses(cameras[some], tree.positions()) / typical, 0, 1
-    )
+    doubt = 1 - _witnesses(cameras[some], tree.positions()) / typical
+    tree.vertices[:, DOUBT] = doubt.clip(0, 1)
     tree.vertices[:, DENSITY] = np.log(0.02 * clearing / side)
     return tree
+
+
+def restore_doubt(tree: Octree, cameras: Cameras, distances: Array) -> None:
+    """Fill in DOUBT, which a scene file does not store, from a coarse first tree's."""
+    coarse = first_tree(cameras, distances, 0.25)
+    nearest = KDTree(coarse.positions()).query(tree.positions(), workers=cores())[1]
+    tree.vertices[:, DOUBT] = coarse.vertices[nearest, DOUBT]
 
 
 def _witnesses(cameras: Cameras, points: Array) -> Array:
@@ -67,7 +76,9 @@ def reshape(tree: Octree, leaves: float, strictness: float) -> Octree:
     room = min(leaves, 1.5 * kept, 0.9 * MOST_VERTICES * tree.leaves / len(tree.vertices)) - kept
     splittable = keep & (total > 2) & (2 * half * total > _SMALLEST * footprint)
     split = _largest(strain * splittable, room / 7)
-    return tree.refined(keep, split, _largest(strain * (peak > 0.1), _GROWING * tree.leaves))
+    full = len(tree.vertices) > MOST_VERTICES
+    growing = _largest(strain * (peak > 0.1), 0 if full else _GROWING * tree.leaves)
+    return tree.refined(keep, split, growing)
 
 
 def trim(tree: Octree) -> Octree:

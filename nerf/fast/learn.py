@@ -81,7 +81,7 @@ class Steps(NamedTuple):
 def learn(
     tree: Octree, batch: Array, background: Array, loss: Loss, steps: Steps, feedback: Array
 ) -> tuple[float, int]:
-    """Update `tree` and `Rays.feedback`. Returns the summed squared error, and the samples taken."""
+    """Update `tree` and `Rays.feedback`. Returns the summed squared error and sample count."""
     # A vertex moves by: pull * (the sample's value) - decay * (its own) - rate * (gradient).
     rate, pull, decay = update = np.zeros((3, 4, 4), np.float32)
     rate[0], rate[1:, :3], rate[0, DENSITY] = steps.color, steps.view, steps.density

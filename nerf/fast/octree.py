@@ -31,6 +31,7 @@ from nerf.fast.simd import (
     store,
     vector,
 )
+from scene_search._threads import parallel
 from scene_search.cameras import Array
 from scene_search.errors import InputError
 
@@ -98,13 +99,17 @@ class Octree:
         if not self.leaves or not 0 < nodes <= 4 * self.leaves + 10_000:
             raise InputError("the octree is damaged")
         self.cells = aligned(self.leaves + nodes)
-        _link_nodes(self.keys, self.cells, np.zeros(_DEPTH + 1, np.int64))
+        path = np.zeros(_DEPTH + 1, np.int64)
+        jobs = (lambda: _link_nodes(self.keys, self.cells, path), self._number_corners)
+        self.vertices = aligned(parallel(lambda job: job(), jobs)[1])
+
+    def _number_corners(self) -> int:
         corners, count = np.empty(8 * self.leaves, np.int64), -1
         bits = (3 * self.leaves).bit_length()
         while count < 0:
             count = _link_corners(self.keys, self.cells, np.zeros(1 << bits, np.int32), corners)
             bits += 1
-        self.vertices = aligned(count)
+        return count
 
     @property
     def corners(self) -> Array:

@@ -7,7 +7,9 @@ are neither bounds-checked nor reference-counted.
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -19,8 +21,19 @@ _F32, _I32 = ir.FloatType(), ir.IntType(32)
 _FLAGS = ("contract", "nsz", "arcp")
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": set(_FLAGS)}
 
-# A `kernel` is called from Python and a `step` from kernels. Neither may allocate.
-kernel: Callable[..., Any] = njit(cache=True, nogil=True, **_OPTIONS)
+# Numba notices a change to a kernel's own file alone, so the files whose steps and layouts
+# kernels take in are made part of each kernel's name in the cache.
+_SHARED = ("simd.py", "octree.py", "trace.py", "../rays.py")
+_STAMP = zlib.crc32(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL, and may not allocate."""
+    function.__qualname__ += f"_{_STAMP:08x}"
+    return njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+# A function that only kernels call.
 step: Callable[..., Any] = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +31,7 @@ class NeuralField:
     """
 
     def __init__(self, model: str | nn.Module, device: str | None, seed: int = 0) -> None:
-        self.device, self._seed = torch_device(device), seed
+        self.device = torch_device(device)
         if isinstance(model, str):
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
@@ -44,9 +43,13 @@ class NeuralField:
 
     @classmethod
     def restore(
-        cls, kind: str, settings: dict[str, int], arrays: dict[str, Array], device: str | None,
+        cls,
+        kind: str,
+        settings: dict[str, int],
+        arrays: dict[str, Array],
+        device: str | None,
         model: nn.Module | None,
-    ) -> NeuralField:  # fmt: skip
+    ) -> NeuralField:
         if kind in MODELS:
             with torch.device("meta"):  # a damaged header must not decide how much is allocated
                 shapes = {k: v.shape for k, v in MODELS[kind](**settings).state_dict().items()}
@@ -66,8 +69,8 @@ class NeuralField:
         weights = self.sampler.state_dict().items()
         return self.sampler.settings, {k: v.cpu().contiguous().numpy() for k, v in weights}
 
-    def copy(self) -> NeuralField:
-        return copy.deepcopy(self)
+    def copy(self, device: str | None) -> NeuralField:
+        return NeuralField(copy.deepcopy(self.sampler), device or str(self.device))
 
     def fit(self, rays: Rays, budget: Budget, seed: int) -> None:
         """Adam on the squared error of every pass, with batches of a steady number of samples."""
@@ -145,11 +148,12 @@ class NeuralField:
 
         return function
 
-    def _passes(self, origins: Tensor, directions: Tensor) -> Any:
+    def _passes(self, origins: Tensor, directions: Tensor) -> list[Pass]:
         reduced = fast_dtype(self.device) == torch.bfloat16 and self.kind != "custom"
         if not reduced:
             return self.sampler(origins, directions)
-        with torch.autocast(self.device.type, torch.bfloat16):
+        # Weights cast during the pass without gradients must not be reused in the one with them.
+        with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
             return self.sampler(origins, directions)
 
     def _tensor(self, array: Array) -> Tensor:

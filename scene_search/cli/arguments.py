@@ -52,7 +52,7 @@ def parser() -> ArgumentParser:
     add("--seconds", type=float, metavar="N", help="stop after this long")
     add("--target", type=float, metavar="SCORE", help="stop on reaching this score")
     add("--seed", type=int, default=0, metavar="S")
-    add("--size", type=_size, metavar="WxH", help="of the pictures; default: the photos' size")
+    add("--size", type=_size, metavar="WxH", help="of the pictures; default: as trained")
     add("--zoom", type=float, metavar="MAX", help="also search zoom, from 1 to this")
     add("--roll", type=float, metavar="DEGREES", help="also search roll, this far each way")
     add("--top", type=int, default=5, metavar="N", help="distinct views to return; default: 5")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ import scene_search
 import scorers
 from nerf.capture import Photo
 from nerf.capture.transforms import find_photo
-from scene_search import PoseSpace, Result, read_cameras
+from scene_search import InputError, PoseSpace, read_cameras
 from scene_search.cli.demo import demo as demo
 from scene_search.files import atomic, check_free
 from scene_search.progress import progress_bar
 from scene_search.saving import check_folder
 from scene_search.strategies import find_strategy
+from scene_search.transforms import check_any_size_fits
 
 
 def train(
@@ -30,11 +32,16 @@ def train(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    overwrite = overwrite or (resume is not None and resume.resolve() == out.resolve())
+    # Continuing in place loses nothing, but baking in place would lose the torch model.
+    overwrite |= resume is not None and resume.resolve() == out.resolve() and not bake
     check_free([out], overwrite)
     earlier = nerf.load(resume, device=options["device"]) if resume else None
     scene = nerf.train(capture, resume=earlier, **options)
-    scene.save(out, overwrite=overwrite)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not lose it
+    try:
+        scene.save(out, overwrite=overwrite)
+    finally:
+        signal.signal(signal.SIGINT, handler)
     if bake and not scene.info["interrupted"]:
         scene = scene.bake()
         scene.save(out, overwrite=True)
@@ -63,9 +70,11 @@ def render(
 
     def unstated_size(frame: dict[str, Any]) -> tuple[int, int]:
         try:
-            return Photo.open(find_photo(cameras.parent, frame.get("file_path", "?"))).size
+            photo = Photo.open(find_photo(cameras.parent, frame.get("file_path", "?"), exact=True))
         except FileNotFoundError:
+            check_any_size_fits(frame)
             return size or loaded.cameras[0].shape[::-1]
+        return photo.size
 
     wanted = read_cameras(cameras, unstated_size)
     if size:
@@ -74,13 +83,16 @@ def render(
         wanted = wanted.replace(size=size, focal=wanted.focal * scale, principal=centre)
     digits = max(4, len(str(len(wanted))))
     paths = [out / f"frame_{i:0{digits}}.png" for i in range(len(wanted))]
-    check_free(paths, overwrite)
+    surplus = {p for p in out.glob("frame_*.png") if p.stem[6:].isdigit()} - set(paths)
+    check_free([*paths, *surplus], overwrite)
     for camera, path in progress_bar(
         "Rendering", len(paths), None, iterable=zip(wanted, paths, strict=True)
     ):
         view = loaded.render(camera) if field_only else loaded.still(camera)
         with atomic(path) as temporary:
             Image.fromarray(view.to_uint8()[0]).save(temporary, compress_level=1)
+    for path in surplus:
+        path.unlink()
     print(f"Rendered {len(paths)} views into {out}")
 
 
@@ -104,6 +116,9 @@ def search(
     if roll is not None:
         space = space.with_ranges(roll=(-abs(roll), abs(roll)))
     criterion = scorers.by_name(scorer, device=device)
-    result: Result = scene_search.search(loaded, criterion, space=space, **options)
+    result = scene_search.search(loaded, criterion, space=space, **options)
+    if not result.best:
+        raise InputError(f"no view in the space got a finite score from {scorer}")
+    result.settings["scorer"] = scorer
     result.save(out, overwrite=overwrite)
     print(f"{result.summary()}\nSee {out / 'report.html'}")

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import os
+import sys
+import webbrowser
 from pathlib import Path
 
 import nerf
@@ -39,6 +42,9 @@ def demo(out: Path | None, seed: int, device: str | None, overwrite: bool) -> No
     share = fair.mask(result.cameras[0], "waldo").mean()
     verdict = f"Waldo fills {share:.0%} of the best view" if share else "The best view misses Waldo"
     print(f"{result.summary()}\n{verdict}, by the exact renderer.\nOpen {out / 'report.html'}")
+    has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if has_screen and sys.stdout.isatty():
+        webbrowser.open((out / "report.html").resolve().as_uri())
 
 
 def look_for_waldo(scene: nerf.Scene, scorer: scorers.Text, seed: int) -> Result:

@@ -27,6 +27,7 @@ class Nevergrad(BoxStrategy):
     Args:
         optimizer: a name in nevergrad's registry.
         budget: the evaluations planned, by which `NGOpt` and its kin choose a method.
+            Past that, the optimiser restarts from the best poses so far.
         batch_size: the most candidates that may be open at once.
     """
 
@@ -49,9 +50,9 @@ class Nevergrad(BoxStrategy):
         serial = self._kind.no_parallelization or "OnePlusOne" in optimizer
         self._workers = 1 if serial else min(batch_size, budget)
         self._optimizer: Any = None
-        self._observed: list[tuple[Array, float]] = []
+        self._best: list[tuple[Array, float]] = []
         self._open: dict[int, Any] = {}
-        self._proposed = 0
+        self._proposed = self._left = 0
         self._start = np.full(space.dimension, 0.5)
         self._scale, self._offset, self._worst = 1.0, 0.0, 0.0
         self._global_state = np.random.RandomState(self.rng.integers(2**32)).get_state()
@@ -59,27 +60,28 @@ class Nevergrad(BoxStrategy):
     def propose(self, n: int) -> Array:
         points = []
         with self._contained():
-            if self._optimizer is None:
+            if self._optimizer is None or (self._left == 0 and not self._open):
                 self._create()
-            for _ in range(min(n, self._workers - len(self._open))):
+            for _ in range(min(n, self._workers - len(self._open), self._left)):
                 self._open[self._proposed] = candidate = self._optimizer.ask()
-                self._proposed += 1
+                self._proposed, self._left = self._proposed + 1, self._left - 1
                 points.append(candidate.value)
         return np.reshape(points, (-1, self.space.dimension))
 
     def learn(self, points: Array, scores: Array, ids: Array | None) -> None:
+        news = [pair for pair in zip(points, scores, strict=True) if np.isfinite(pair[1])]
+        self._best = _best_few(self._best + news)
         with self._contained():
             if ids is not None:
                 for i, score in zip(ids, scores, strict=True):
                     self._optimizer.tell(self._open.pop(i), self._loss(score))
-                return
-            self._observed += [p for p in zip(points, scores, strict=True) if np.isfinite(p[1])]
-            if self._optimizer is not None:
-                self._tell_observed()
+            elif self._optimizer is not None:
+                self._tell_unasked(_best_few(news))
 
     def _create(self) -> None:
-        if self._observed:
-            points, scores = map(np.array, zip(*self._observed, strict=True))
+        """Start the optimiser, or restart it once its budget is spent."""
+        if self._best:
+            points, scores = map(np.array, zip(*self._best, strict=True))
             self._start, self._offset = points[scores.argmax()], scores.max()
             self._scale = max(scores.max() - scores.min(), 0) or 1.0
         # A periodic dimension gets a turn either side of the start, so its seam is far away.
@@ -88,12 +90,10 @@ class Nevergrad(BoxStrategy):
         box = _nevergrad().p.Array(init=self._start).set_mutation(sigma=1 / 6).set_bounds(low, high)
         box.random_state = np.random.RandomState(self.rng.integers(2**32))
         self._optimizer = self._kind(box, self._budget, self._workers)
-        self._tell_observed()
+        self._left = self._budget
+        self._tell_unasked(self._best)
 
-    def _tell_observed(self) -> None:
-        """Tell the best few, best last: a longer list would count as much of the budget spent."""
-        best = sorted(self._observed, key=lambda pair: pair[1])[-30:]
-        self._observed = []
+    def _tell_unasked(self, best: list[tuple[Array, float]]) -> None:
         inner = self._optimizer
         while hasattr(inner, "optim"):  # NGOpt and its kin delegate
             inner = inner.optim
@@ -128,6 +128,11 @@ class Nevergrad(BoxStrategy):
         finally:
             self._global_state = np.random.get_state()
             np.random.set_state(outside)
+
+
+def _best_few(pairs: list[tuple[Array, float]]) -> list[tuple[Array, float]]:
+    """Best last. Telling more would count as much of the budget spent."""
+    return sorted(pairs, key=lambda pair: pair[1])[-30:]
 
 
 @cache

@@ -59,6 +59,7 @@ sys.exit(main(sys.argv[1:]))
 def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_path, monkeypatch):
     (tmp_path / "my_parts.py").write_text(
         "from scene_search import PIBS as Mine\ndef blue(image):\n    return image[..., 2].mean()\n"
+        "def broken(image):\n    return float('nan')\n"
     )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
@@ -67,7 +68,15 @@ def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     assert result["evaluations"] == 20 and result["settings"]["strategy"] == "my_parts:Mine"
 
-    assert run("render", scene_file, "--cameras", "run/result.json", "--out", "again") == 0
+    assert result["settings"]["scorer"] == "my_parts:blue"
+    assert (
+        run("search", scene_file, "--scorer", "my_parts:broken", "--budget", 1, "--out", "no") == 1
+    )
+
+    (tmp_path / "again").mkdir()
+    (tmp_path / "again" / "frame_0042.png").write_text("from a longer path")
+    render = ["render", scene_file, "--cameras", "run/result.json", "--out", "again"]
+    assert (run(*render), run(*render, "--overwrite")) == (1, 0)
     for frame, path in zip(result["frames"], sorted(tmp_path.glob("again/*")), strict=True):
         still = np.asarray(Image.open(tmp_path / "run" / frame["file_path"]))
         assert still.shape == (32, 48, 3) and np.array_equal(still, Image.open(path))
@@ -86,6 +95,8 @@ def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_
         ("search SCENE --scorer text: --out run", "prompt is empty"),
         ("search SCENE --scorer numpy:mean --strategy best --out run", "unknown strategy"),
         ("search SCENE --scorer numpy:mean --size 30000x30000 --out run", "limit"),
+        ("search SCENE --scorer numpy:nanstd --size 1x1 --zoom 0 --out run", "zoom"),
+        ("render SCENE --cameras x --device cuda:99 --out run", "cannot use device"),
         ("render SCENE --cameras taken/result.json --out run", 'no "frames"'),
     ],
 )

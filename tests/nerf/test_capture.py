@@ -44,6 +44,8 @@ def test_windows_paths_spaces_and_rounded_downscaled_copies(tmp_path):
     save(tmp_path / "images_4" / "my photo.jpg", grey(size=(26, 13)))
     capture = describe(tmp_path, ["images\\my photo.jpg"], fl_x=80, w=102, h=50)
     assert capture.cameras.focal[0] == pytest.approx([80 * 26 / 102, 80 * 13 / 50])
+    with pytest.raises(InputError, match='"w" and "h" are needed'):
+        describe(tmp_path, ["images/my photo.jpg"], fl_x=80)
 
 
 def test_missing_photos_are_an_error_unless_instant_ngp_culled_them(tmp_path):
@@ -62,6 +64,12 @@ def test_both_kinds_of_mask_remove_pixels(tmp_path):
     capture = describe(tmp_path, [{"file_path": "a.png", "mask_path": "mask.png"}, "b.png"])
     kept = [capture.downscaled(2).read(i)[0, :, 3].tolist() for i in range(2)]
     assert kept == [[255, 255, 0, 0], [0, 0, 255, 255]]
+
+
+def test_a_fisheyes_corners_past_its_model_are_masked(tmp_path):
+    save(tmp_path / "a.png", grey(size=(200, 200)))
+    counted = describe(tmp_path, ["a.png"], fl_x=60, is_fisheye=True).read(0)[..., 3] > 0
+    assert counted.mean() == pytest.approx(np.pi * (60 * np.radians(89)) ** 2 / 200**2, abs=0.03)
 
 
 def test_nerfstudio_split_lists(tmp_path):

@@ -102,6 +102,14 @@ def test_published_models_learn_and_can_be_saved_and_searched(photos, tmp_path, 
     assert len(explain.ray_samples(loaded, camera, (5, 5))) == (2 if model == "classic" else 1)
 
 
+def test_every_weight_learns_in_reduced_precision(photos, monkeypatch):
+    monkeypatch.setattr("nerf.neural.field.fast_dtype", lambda device: torch.bfloat16)
+    model = NGP(levels=2, table_bits=10, finest=32, samples=16)
+    before = [weights.clone() for weights in model.parameters()]
+    nerf.train(photos, model=model, rays=200, downscale=5, device="cpu")
+    assert all((a != b).any() for a, b in zip(before, model.parameters(), strict=True))
+
+
 def test_a_custom_module_is_trained_saved_and_baked(photos, tmp_path):
     module = Ball()
     scene = nerf.train(photos, model=module, rays=5000, downscale=2, device="cpu")

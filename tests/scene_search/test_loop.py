@@ -1,11 +1,12 @@
 import itertools
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
-from scene_search import GRS, InputError, PoseSpace, search
+from scene_search import EGPS, GRS, InputError, PoseSpace, search
 
 
 def central(views):
@@ -87,6 +88,15 @@ def test_a_narrowed_space_never_returns_a_training_pose_outside_it(compass):
     result = search(compass, lambda views: -central(views), space=space, budget=24, target=2.9)
     assert (result.status, result.stopped) == ("no_improvement", "budget")
     assert space.contains(result.cameras).all()
+
+
+def test_better_poses_outside_the_space_do_not_stall_the_search(compass):
+    def trap(views):  # the photos score high; inside, the best place is the centre
+        return np.where(central(views) < -2.9, 5 + views.cameras.positions[:, 0], central(views))
+
+    space = PoseSpace.around(compass.cameras).scaled(position=0.5)
+    strategy = partial(EGPS, population=8)
+    assert search(compass, trap, space=space, strategy=strategy).best[0].score > -0.1
 
 
 def test_target_seconds_and_callbacks_stop_it(compass):

@@ -5,7 +5,17 @@ from functools import partial
 import numpy as np
 import pytest
 
-from scene_search import EGPS, GRS, PIBS, Candidates, InputError, PoseSpace, TellError, search
+from scene_search import (
+    EGPS,
+    GRS,
+    PIBS,
+    Candidates,
+    InputError,
+    Nevergrad,
+    PoseSpace,
+    TellError,
+    search,
+)
 from scene_search.strategies import make_strategy
 from scene_search.testing import check_strategy
 
@@ -34,6 +44,11 @@ def test_nevergrad_runs_a_full_budget_from_a_warm_start(compass, name):
 
     result = search(compass, nearness, strategy=f"nevergrad:{name}", budget=400)
     assert (result.evaluations, result.status) == (400, "improved")
+
+
+def test_nevergrad_restarts_when_a_run_outlasts_its_planned_budget(compass):
+    strategy = partial(Nevergrad, optimizer="LHSSearch", budget=20)
+    assert search(compass, np.mean, strategy=strategy, budget=70).evaluations == 70
 
 
 def test_nevergrad_starts_at_the_best_observed_pose(ring):
