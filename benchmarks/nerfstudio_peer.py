@@ -59,12 +59,12 @@ def main(folder, seconds):
 
     # A whole photo takes over a minute, so PSNR is taken on every 4th pixel of every 4th row.
     scores = []
-    for i in range(len(test)):
+    for i in range(len(test) if step else 0):
         rays = test.cameras.generate_rays(i, keep_shape=True)[2::4, 2::4]
         picture = pipeline.model.get_outputs_for_camera_ray_bundle(rays)["rgb"]
         error = ((picture - test[i]["image"][2::4, 2::4]) ** 2).mean()
         scores.append(float(-10 * torch.log10(error)))
-    psnr = sum(scores) / len(scores)
+    psnr = sum(scores) / len(scores) if scores else None
     print(json.dumps({"steps": step, "psnr": psnr, "view_seconds": view_seconds}))
 
 

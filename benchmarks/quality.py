@@ -21,7 +21,7 @@ from nerf.capture.capture import flatten
 PLANS = {
     "fox": (4, 60),
     "bonsai": (1, 300),
-    "lego": (1, 300),
+    "lego": (1, 240),
     "fern": (1, 600),
 }  # downscale, seconds
 

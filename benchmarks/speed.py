@@ -1,7 +1,8 @@
 """Rendering and training speed beside nerfstudio's, in one run.
 
 Usage: python benchmarks/speed.py DATA SCENES NERFSTUDIO_PYTHON [SECONDS]
-SCENES is the folder that quality.py filled. nerfstudio trains for SECONDS, 300 by default.
+SCENES is the folder that quality.py filled. nerfstudio trains for SECONDS, 300 by default;
+0 times its rendering alone.
 """
 
 import json
@@ -91,5 +92,6 @@ if __name__ == "__main__":
             f"{samples / 224**2:.0f} samples a ray, {576 * samples / ours / bandwidth:.0%} of "
             f"memory bandwidth, {256 * samples / ours / flops:.0%} of arithmetic"
         )
-    ours = seconds_to_reach(peer["psnr"], fox)
-    print(f"{peer['psnr']:.1f} dB after {ours:.2f} s, {float(seconds) / ours:.0f}x sooner")
+    if peer["psnr"]:
+        ours = seconds_to_reach(peer["psnr"], fox)
+        print(f"{peer['psnr']:.1f} dB after {ours:.2f} s, {float(seconds) / ours:.0f}x sooner")

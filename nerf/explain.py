@@ -20,7 +20,7 @@ def ray_samples(scene: Scene, camera: Cameras, pixel: ArrayLike) -> list[tuple[A
 
     There is a pair for each pass: coarse and then fine for `classic`, and one for other models.
     """
-    direction = unit(camera.directions([pixel])[0, 0])  # type: ignore[list-item]
+    direction = unit(camera.directions(np.reshape(pixel, (1, 2)))[0, 0])
     origin, frame = camera.positions[0], scene.frame
     passes = scene.field.samples(frame.points(origin), direction @ frame.axes)
     return [(origin + t[:, None] * frame.scale * direction, weights) for t, weights in passes]

@@ -93,7 +93,7 @@ class Rays:
         angle, zero = 1 / self.cameras.focal.mean(axis=1), np.zeros(len(capture))
         photos = np.column_stack([self.cameras.positions, zero, self.distances, angle, zero, zero])
         self._photos = np.ascontiguousarray(photos, np.float32)
-        self.feedback = np.tile(np.float32([0, 0, 0, 0.01]), (len(self._tiles), 1))
+        self.feedback = np.tile(np.array([0, 0, 0, 0.01], np.float32), (len(self._tiles), 1))
         self._pool = np.arange(len(self._tiles), dtype=np.int32)
 
     def _load(self, capture: Capture, index: int, start: int) -> tuple[Array, float, Array, Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -67,7 +68,7 @@ class Stills:
         points, cameras = camera.positions + z[:, None] * rays, self._cameras.replace(distortion=0)
         pixels, distances = cameras.project(points)
         places = np.nan_to_num(pixels / cameras.size[:, None], nan=-1)
-        inside = ((places > 0) & (places < 1)).all(axis=-1)
+        inside: Any = ((places > 0) & (places < 1)).all(axis=-1)
         turn = np.square(unit(points - cameras.positions[:, None]) - unit(rays)).sum(axis=-1)
         resolution = (
             cameras.focal[:, :1] / np.where(inside, distances, np.inf) * z / camera.focal[0, 0]

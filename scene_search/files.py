@@ -27,7 +27,10 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid4().hex[:8]}-{path.name}")
     try:
+        temporary.touch()
+        mode = temporary.stat().st_mode
         yield temporary
+        temporary.chmod(mode)  # a writer may have replaced it with a private file
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)

@@ -50,7 +50,7 @@ class Result:
     @cached_property
     def best(self) -> list[Record]:
         """The best distinct views, best first. Training poses inside the space compete too."""
-        inside = self.space.contains(cameras_of(self.start)) if self.start else []
+        inside = self.space.contains(cameras_of(self.start))
         eligible = [record for record, ok in zip(self.start, inside, strict=True) if ok]
         return distinct(ranked(eligible + self.history), self.space, self.top)
 

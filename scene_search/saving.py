@@ -34,7 +34,7 @@ def check_folder(folder: Path, overwrite: bool) -> None:
 def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     check_folder(folder, overwrite)
     stills = [_still(result, record) for record in result.best]
-    before = result.best_start and _still(result, result.best_start)
+    before = _still(result, result.best_start) if result.best_start else None
     names = [f"view_{rank:02}.png" for rank in range(1, len(stills) + 1)]
     frames = [
         {"file_path": name} | frame

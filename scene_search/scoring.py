@@ -117,7 +117,7 @@ class Sum(Criterion):
         return self.explain(views)[0]
 
     def explain(self, views: Views) -> tuple[Array, dict[str, Array]]:
-        total, parts = np.zeros(len(views)), {}
+        total, parts = np.zeros(len(views)), dict[str, Array]()
         for weight, scorer in self.terms:
             name = scorer.name if scorer.name not in parts else f"{scorer.name} {len(parts) + 1}"
             parts[name] = scorer.explain(views)[0]

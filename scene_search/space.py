@@ -187,8 +187,9 @@ class PoseSpace:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> PoseSpace:
-        arrays = {name: np.array(data[name]) for name in ("origin", "axes")}
-        return cls(**data | arrays | {"size": tuple(data["size"])})
+        arrays: dict[str, Any] = {name: np.array(data[name]) for name in ("origin", "axes")}
+        arrays["size"] = tuple(data["size"])
+        return cls(**data | arrays)
 
     def _box(self) -> tuple[Array, Array]:
         """The low corner and sides of the box of values, in which zoom is a logarithm."""

@@ -48,7 +48,7 @@ def bake(radiance: Radiance, cameras: Cameras, distances: Array, leaves: int) ->
         pixels = 2 * box[:, 3] * seen[:, learn.TOTAL] / (seen[:, learn.FOOTPRINT] + 1e-30)
         worth = keep * (pixels > 1) * (seen[:, learn.TOTAL] + 1e-3 * pixels**2)
         kept = int(keep.sum())
-        room = min((leaves - kept) // 7, np.count_nonzero(worth))
+        room = min((leaves - kept) // 7, int(np.count_nonzero(worth)))
         if room < 0.02 * kept or not rounds_left:
             tree = tree.refined(keep, np.zeros_like(keep))
             break

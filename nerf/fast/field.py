@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from scene_search.errors import InputError
 
 _BATCH = 4096
 _RAYS_PER_LEAF = 40  # the finished tree has a leaf for every so many training rays
+_PIXELS_PER_LEAF = 10  # and no more than this allows: a finer one fits the photos' noise
 _LAST_RESHAPE, _TRIM = 0.75, 0.85  # shares of the budget
 _REGION = 10_000  # leaves whose cells and vertices stay in cache together
 
@@ -75,8 +75,15 @@ class FastField:
             angle = np.clip(0.2 * (3e6 / budget.expected_rays(2e5 * cores())) ** 0.25, 0.1, 0.3)
             self.tree = growth.first_tree(rays.cameras, rays.distances, angle)
         rng, one = np.random.default_rng(seed), np.ones(1, bool)
+        most_leaves = max(len(rays.pixels) / _PIXELS_PER_LEAF, 200_000)
         # Compile the kernels before the clock starts.
-        learn(self.tree, rays.draw(0, rng), rays.background, *_schedule(rays, 0, 0), rays.feedback)
+        learn(
+            self.tree,
+            rays.draw(0, rng),
+            rays.background,
+            *_schedule(rays, budget, 0),
+            rays.feedback,
+        )
         Octree(self.tree.keys[:1]).refined(one, one, one)
 
         with budget:
@@ -89,8 +96,8 @@ class FastField:
                 crossed = self._sweep(rays, total, pace, budget, rng)
                 if budget.fraction < _LAST_RESHAPE:
                     share = min(0.1 + budget.progress / _LAST_RESHAPE, 1)
-                    leaves = share * budget.planned_rays / _RAYS_PER_LEAF
-                    self.tree = growth.reshape(self.tree, leaves, _firmness(budget.progress))
+                    leaves = share * min(budget.planned_rays / _RAYS_PER_LEAF, most_leaves)
+                    self.tree = growth.reshape(self.tree, leaves, _firmness(budget))
                     self.tree.vertices[:, DENSITY_SQUARES : COLOR_SQUARES + 1 : 4] *= 0.05
                 elif _TRIM < budget.fraction < 0.98 and not trimmed:
                     self.tree, trimmed = growth.trim(self.tree), True
@@ -106,16 +113,16 @@ class FastField:
         regions = self.tree.leaves // _REGION + 1
         batches = regions * math.ceil(total / (regions * _BATCH))
 
-        def work(progress: float, job: tuple[int, np.random.Generator]) -> tuple[int, float, int]:
+        def work(job: tuple[int, np.random.Generator]) -> tuple[int, float, int]:
             batch = rays.draw(int(total / batches), job[1], job[0], regions)
-            loss, steps = _schedule(rays, progress, pace)
+            loss, steps = _schedule(rays, budget, pace)
             return len(batch), *learn(self.tree, batch, rays.background, loss, steps, rays.feedback)
 
         order, samples = rng.permutation(batches) % regions, 1
         for first in range(0, batches, 12 * cores()):
             some = order[first : first + 12 * cores()]
             jobs = zip(some, rng.spawn(len(some)), strict=True)
-            count, error, taken = np.sum(parallel(partial(work, budget.progress), jobs), axis=0)
+            count, error, taken = np.sum(parallel(work, jobs), axis=0)
             budget.spend(int(count), error / (3 * count + 1))
             samples += taken
             if not budget.running:
@@ -123,17 +130,18 @@ class FastField:
         return samples / total
 
 
-def _firmness(progress: float) -> float:
+def _firmness(budget: Budget) -> float:
     """Haze is tolerated at first, since thin things begin as haze."""
-    return min(0.03 + 3 * progress, 1)
+    return min(0.03 + max(3 * budget.progress, (budget.earlier_rays + budget.rays) / 6e6), 1)
 
 
-def _schedule(rays: Rays, progress: float, pace: float) -> tuple[Loss, Steps]:
+def _schedule(rays: Rays, budget: Budget, pace: float) -> tuple[Loss, Steps]:
     opacity = 0.3 if rays.transparent else 0.02
-    rate = pace * 0.3**progress * min((1.01 - progress) / 0.2, 1)
+    rate = pace * 0.3**budget.progress * min((1.01 - budget.progress) / 0.2, 1)
+    prior = 0.004 * min(max(120 / len(rays.cameras), 1), 8)  # fewer photos need more smoothing
     return (
-        Loss(opacity, distortion=0.02 * _firmness(progress), agreement=0.04, nearness=0.05),
-        Steps(rate, view=0.3 * rate, density=2.5 * rate, smoothing=0.004 * rate, forgetting=0.01),
+        Loss(opacity, distortion=0.015 * _firmness(budget), agreement=0.025, nearness=0.05),
+        Steps(rate, view=0.3 * rate, density=2.5 * rate, smoothing=prior * rate, forgetting=0.01),
     )
 
 

@@ -11,11 +11,11 @@ from nerf.fast.octree import BOX, DENSITY, DOUBT, SMALLEST, Octree, boxes, first
 from scene_search._threads import cores
 from scene_search.cameras import Array, Cameras
 
-MOST_VERTICES = 6_000_000  # bounds memory, the scene file and the time to open it
+MOST_VERTICES = 4_500_000  # bounds memory, the scene file and the time to open it
 
 _FAINT = 0.03  # a leaf goes if no ray gave it this much weight
 _SMALLEST = 1.5  # a leaf splits only if it is wider than this many pixels
-_GROWING = 0.3  # the share of leaves, the most strained, that get neighbours
+_GROWING = 0.15  # the share of leaves, the most strained, that get neighbours
 
 
 def first_tree(cameras: Cameras, distances: Array, angle: float) -> Octree:

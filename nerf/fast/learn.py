@@ -90,7 +90,7 @@ def learn(
     behind = np.append(background, 0).astype(np.float32)
     field = tree.cells, tree.leaves, tree.vertices
     weights = tuple(map(_f, loss))
-    return _learn(*field, batch, behind, weights, update, feedback, t.workspace())  # type: ignore[no-any-return]
+    return _learn(*field, batch, behind, weights, update, feedback, t.workspace())
 
 
 @kernel
@@ -149,7 +149,7 @@ def _compare(ray: Any, given: Any, background: Any, opacity: float) -> float:
     store(ray, _TARGET, target)
     store(ray, _ERROR, error)
     ray[_BASE] = opacity * (_f(1) - light - alpha) - sum3(error * behind)
-    return sum3(error * error)  # type: ignore[no-any-return]
+    return sum3(error * error)
 
 
 @step

@@ -50,6 +50,9 @@ _ROOT = (1 << 42 | 1 << 21 | 1) << (_DEPTH - 1)
 _OCTANTS = np.array(
     [sum((1 if i >> a & 1 else -1) << (42 - 21 * a) for a in range(3)) for i in range(8)]
 )
+# The share of its first statistic that a leaf passes on if it grows, splits or stays. Without
+# it, a surface that one sweep's rays happened to miss would get a hole.
+_REMEMBERED = (0.0, 0.0, 0.08, 0.25)
 _GROWN_THICKNESS = 0.01  # the most optical thickness across a new neighbour's far face
 SMALLEST = 2.0 ** (1 - _DEPTH)  # half the side of a leaf that cannot be split
 
@@ -76,7 +79,7 @@ def morton(points: Array) -> Array:
     """(N,) integers that sort points (N, 3) of the cube into depth-first order."""
     lattice = ((points.astype(float) + 1) / SMALLEST).astype(np.int64) | 1
     keys = lattice[:, 0] << 42 | lattice[:, 1] << 21 | lattice[:, 2]
-    return _depth_first(keys, keys)  # type: ignore[no-any-return]
+    return _depth_first(keys, keys)
 
 
 def subdivide(keys: Array, keep: Array, split: Array) -> tuple[Array, Array]:
@@ -105,7 +108,7 @@ class Octree:
 
     def _number_corners(self) -> int:
         corners, count = np.empty(8 * self.leaves, np.int64), -1
-        bits = (3 * self.leaves).bit_length()
+        bits = (6 * self.leaves).bit_length()
         while count < 0:
             count = _link_corners(self.keys, self.cells, np.zeros(1 << bits, np.int32), corners)
             bits += 1
@@ -148,7 +151,7 @@ class Octree:
 
 def _insert(keys: Array, sources: Array, added: Array, added_sources: Array) -> tuple[Array, Array]:
     """Put leaves into empty space, in depth-first order. Of two that overlap, the larger stays."""
-    half = added & -added
+    half: Array = added & -added
     starts = _depth_first(added, np.empty_like(added))
     order = np.lexsort((-half, starts))
     covered = np.maximum.accumulate((starts + (2 * half) ** 3)[order])
@@ -272,7 +275,7 @@ def _link_nodes(keys: Array, table: Array, path: Array) -> None:
 
 
 @step
-def _hash(key: int, shift: Any) -> int:
+def _hash(key: int, shift: Any) -> Any:
     return np.int64(np.uint64(key ^ key >> 31) * np.uint64(0x9E3779B97F4A7C15) >> shift)
 
 
@@ -311,6 +314,7 @@ def _inherit(
         box, old_box = load4(cells, 16 * i + BOX), load4(source, BOX)
         half, old_half = lane(box, 3), lane(old_box, 3)
         rank = 2 if half < old_half else 1 if max3(absolute(box - old_box)) else 3
+        cells[16 * i + STATS] = source[STATS] * _REMEMBERED[rank]
         for c in range(8):
             vertex = as_ints(cells)[16 * i + c]
             if known[vertex] < rank:

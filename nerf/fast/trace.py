@@ -78,7 +78,7 @@ def workspace() -> Array:
     """This thread's scratch memory. Most of it is never touched."""
     if not hasattr(_local, "work"):
         _local.work = aligned(VALUE // 16 + _STRIDE)
-    return _local.work  # type: ignore[no-any-return]
+    return _local.work
 
 
 @step
@@ -98,7 +98,7 @@ def start(work: Any, index: int, origin: Any, direction: Any) -> Any:
 
 
 @step
-def _route(ints: Any, cells: Any, leaves: int, count: int, nodes: int, waiting: int) -> Any:
+def _route(ints: Any, cells: Any, leaves: int, count: int, nodes: Any, waiting: Any) -> Any:
     """Queue `count` moved rays by what tops their stacks: a node, a leaf, or -1 when done.
 
     This is a loop of its own because its stores have late addresses, which stall later loads.

@@ -33,7 +33,7 @@ class HashGrid(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         if points.device.type == "cpu":
-            return _Compiled.apply(self.table, points, self)  # type: ignore[no-any-return]
+            return _Compiled.apply(self.table, points, self)
         return self.portable(points)
 
     def portable(self, points: Tensor) -> Tensor:

@@ -50,4 +50,4 @@ def demo(out: Path | None, seed: int, device: str | None, overwrite: bool) -> No
 def look_for_waldo(scene: nerf.Scene, scorer: scorers.Text, seed: int) -> Result:
     # He is small, so the search uses a longer lens than the photos did.
     space = PoseSpace.around(scene.cameras, up=scene.up, size=(512, 512), fov=24, zoom=(1, 2.5))
-    return search(scene, scorer, space=space, budget=200, seed=seed)
+    return search(scene, scorer, space=space, budget=160, seed=seed)

@@ -106,7 +106,7 @@ class EGPS(_Elitist):
 
         mutated = rng.random(shape) < self.mutation
         mutated[np.arange(n), rng.integers(shape[1], size=n)] = True
-        deviation = np.exp(rng.uniform(*np.log(self.step), (n, 1)))
+        deviation = np.exp(rng.uniform(np.log(self.step[0]), np.log(self.step[1]), (n, 1)))
         children += mutated * deviation * rng.standard_normal(shape)
         # Reflect off the walls: clamping would ask for the same edge pose again and again.
         return np.where(self.space.periodic, children, 1 - np.abs(children % 2 - 1))

@@ -50,7 +50,7 @@ class Fair:
         self,
         seed: int = 0,
         *,
-        photos: int = 48,
+        photos: int = 42,
         size: tuple[int, int] = (640, 400),
         waldo: bool = True,
         decoys: int = 0,

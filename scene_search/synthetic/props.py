@@ -93,7 +93,7 @@ def tree(b: Builder) -> None:
 def crates(b: Builder) -> None:
     floor = 0.0
     for half in np.sort(b.rng.uniform(0.16, 0.34, b.rng.integers(1, 4)))[::-1]:
-        looks = b.color(), b.color(), (3, 3, 4), Pattern(b.rng.integers(1, 4))
+        looks = b.color(), b.color(), (3, 3, 4), Pattern(int(b.rng.integers(1, 4)))
         b.add(Shape.BOX, (0, 0, floor + half), (half, half, half), *looks)
         floor += 2 * half
 

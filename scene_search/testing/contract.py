@@ -146,7 +146,8 @@ def _repeatable(case: _Case) -> None:
 
 def _no_global_random_state(case: _Case) -> None:
     def state() -> Any:
-        return random.getstate(), np.random.get_state(legacy=True)[1:3]
+        numpy: Any = np.random.get_state()
+        return random.getstate(), numpy[1:3]
 
     python, (key, position) = state()
     case.play()
