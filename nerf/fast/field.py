@@ -1,9 +1,8 @@
-"""The `fast` field: its training schedule and its compact stored form."""
+"""The `fast` field and its training schedule."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,21 +10,17 @@ from nerf.budget import Budget
 from nerf.fast import growth
 from nerf.fast.learn import Loss, Steps, learn
 from nerf.fast.octree import COLOR_SQUARES, DENSITY_SQUARES, Octree
+from nerf.fast.packing import pack, unpack
 from nerf.fast.render import ray_samples, render
-from nerf.fast.simd import kernel
 from nerf.rays import Rays
 from scene_search._threads import cores, parallel
 from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError
 
 _BATCH = 4096
 _RAYS_PER_LEAF = 40  # the finished tree has a leaf for every so many training rays
 _PIXELS_PER_LEAF = 10  # and no more than this allows: a finer one fits the photos' noise
 _LAST_RESHAPE, _TRIM = 0.75, 0.85  # shares of the budget
 _REGION = 10_000  # leaves whose cells and vertices stay in cache together
-
-# Stored vertices: colour and log density in fixed point, and view dependence on a square law.
-_FIXED_POINT, _VIEW_RANGE = 512, 4.0
 
 
 class FastField:
@@ -39,17 +34,12 @@ class FastField:
 
     @classmethod
     def restore(cls, arrays: dict[str, Array]) -> FastField:
-        tree, base, view = Octree(arrays["keys"]), arrays["base"], arrays["view"]
-        count = len(tree.vertices)
-        if (base.shape, view.shape) != ((count, 4), (count, 9)):
-            raise InputError("its vertices do not fit its octree")
-        _convert(_unpack, tree.vertices, base, view)
+        tree = Octree(arrays["keys"])
+        unpack(tree.vertices, arrays["base"], arrays["view"])
         return cls(tree)
 
     def state(self) -> tuple[dict[str, int], dict[str, Array]]:
-        count = len(self.tree.vertices)
-        base, view = np.empty((count, 4), np.int16), np.empty((count, 9), np.int8)
-        _convert(_pack, self.tree.vertices, base, view)
+        base, view = pack(self.tree.vertices)
         return {}, {"keys": self.tree.keys, "base": base, "view": view}
 
     def copy(self, device: str | None) -> FastField:
@@ -63,8 +53,7 @@ class FastField:
 
     def round_off(self) -> None:
         """Round the vertices as saving does, so that a scene renders the same once reopened."""
-        arrays = self.state()[1]
-        _convert(_unpack, self.tree.vertices, arrays["base"], arrays["view"])
+        unpack(self.tree.vertices, *pack(self.tree.vertices))
 
     def fit(self, rays: Rays, budget: Budget, seed: int) -> None:
         """Alternate sweeps of learning with reshaping the tree, then trim it and settle."""
@@ -143,28 +132,3 @@ def _schedule(rays: Rays, budget: Budget, pace: float) -> tuple[Loss, Steps]:
         Loss(opacity, distortion=0.015 * _firmness(budget), agreement=0.025, nearness=0.05),
         Steps(rate, view=0.3 * rate, density=2.5 * rate, smoothing=prior * rate, forgetting=0.01),
     )
-
-
-def _convert(convert: Callable[..., None], *tables: Array) -> None:
-    parts = zip(*(np.array_split(table, cores()) for table in tables), strict=True)
-    parallel(lambda part: convert(*part), parts)
-
-
-@kernel
-def _pack(vertices: Array, base: Array, view: Array) -> None:
-    for i in range(len(vertices)):
-        for k in range(4):
-            base[i, k] = np.rint(min(max(vertices[i, k] * _FIXED_POINT, -32767), 32767))
-        for k in range(9):
-            value = vertices[i, 4 + k + k // 3] / _VIEW_RANGE
-            view[i, k] = np.rint(np.copysign(127 * np.sqrt(min(abs(value), 1)), value))
-
-
-@kernel
-def _unpack(vertices: Array, base: Array, view: Array) -> None:
-    for i in range(len(vertices)):
-        for k in range(4):
-            vertices[i, k] = base[i, k] * np.float32(1 / _FIXED_POINT)
-        for k in range(9):
-            value = np.float32(view[i, k])
-            vertices[i, 4 + k + k // 3] = value * abs(value) * np.float32(_VIEW_RANGE / 127**2)

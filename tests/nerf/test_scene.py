@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,20 @@ def test_a_saved_scene_renders_the_same(scene, scene_file):
     loaded, camera = nerf.load(scene_file), scene.cameras[3]
     assert loaded.cameras == scene.cameras and loaded.info == scene.info
     assert np.array_equal(loaded.still(camera).color, scene.still(camera).color)
+
+
+def test_a_version_1_file_renders_as_it_did():
+    folder = Path(__file__).with_name("data")
+    scene = nerf.load(folder / "version_1.scene")
+    expected = np.asarray(Image.open(folder / "version_1.png"), int)
+    assert np.abs(scene.render(scene.cameras[0]).to_uint8()[0] - expected).mean() < 0.1
+    assert np.abs(scene.photo(0).to_uint8()[0] - expected).mean() < 30
+
+
+def test_a_still_of_nothing_is_the_background(scene):
+    far = scene.frame.centre + 10 * scene.frame.scale
+    view = scene.still(Cameras.look_at(far, 2 * far, size=(9, 7)))
+    assert np.allclose(view.color, scene.background) and np.isinf(view.depth).all()
 
 
 def test_batching_does_not_change_a_view(scene):
