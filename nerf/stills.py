@@ -18,7 +18,7 @@ from scene_search.cameras import Array, Cameras, unit
 from scene_search.views import Views
 
 _SOURCES = 6
-_DEPTH_SIDE = 128  # of the depth maps that say what a photo could not see
+_DEPTH_SIDE = 100  # of the depth maps that say what a photo could not see
 _FIELD, _FIELD_AT_EDGES = 0.7, 10  # its weight, on the scale of `preference`
 
 

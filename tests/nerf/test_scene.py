@@ -119,7 +119,7 @@ def test_ctrl_c_keeps_a_scene_that_can_be_continued(photos, monkeypatch, tmp_pat
 
     with monkeypatch.context() as patch:
         patch.setattr(Budget, "spend", interrupted)
-        nerf.train(photos, seconds=3600, holdout=8).save(tmp_path / "cut.scene")
+        nerf.train(photos, rays=3_000_000, holdout=8).save(tmp_path / "cut.scene")
     cut, test = nerf.load(tmp_path / "cut.scene"), nerf.read_capture(photos).split(8)[1]
     before = psnr(cut.render, test, cut.background)
     assert cut.info["interrupted"] and before > 15
