@@ -50,8 +50,8 @@ class Fair:
         self,
         seed: int = 0,
         *,
-        photos: int = 42,
-        size: tuple[int, int] = (640, 400),
+        photos: int = 36,
+        size: tuple[int, int] = (1024, 640),
         waldo: bool = True,
         decoys: int = 0,
     ) -> None:
