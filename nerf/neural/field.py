@@ -77,7 +77,7 @@ class NeuralField:
         if not budget.earlier_rays:
             self.sampler.subject.fill_(float(np.median(rays.distances)))
         rng, count = np.random.default_rng(seed), 128
-        samples = 1 << 15 if self.device.type == "cpu" else 1 << 18
+        samples = 1 << 13 if self.device.type == "cpu" else 1 << 18
         optimiser = torch.optim.Adam(
             self.sampler.parameters(), betas=(0.9, 0.99), eps=1e-15, fused=True
         )
