@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -79,6 +80,16 @@ class Scene:
         for i in range(len(views)):
             self._stills.sharpen(views, i)
         return views
+
+    @property
+    def photo_cameras(self) -> Cameras:
+        """`cameras`, at the size of the stored photos."""
+        return self.stored_photos.cameras
+
+    @cached_property
+    def photos_id(self) -> str:
+        """Names the stored photos' content, for caches of what was computed from them."""
+        return hashlib.sha256(self.stored_photos.data.data).hexdigest() + str(self.background)
 
     def photo(self, index: int) -> Views:
         """A training photo with its camera, as large as it was stored."""

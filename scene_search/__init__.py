@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scene_search.cameras import Cameras as Cameras
+    from scene_search.coverage import Coverage as Coverage
     from scene_search.errors import InputError as InputError
     from scene_search.errors import TellError as TellError
     from scene_search.evaluate import Evaluator as Evaluator
+    from scene_search.evaluate import Feedback as Feedback
     from scene_search.evaluate import Record as Record
     from scene_search.loop import Progress as Progress
     from scene_search.loop import search as search
@@ -19,9 +21,12 @@ if TYPE_CHECKING:
     from scene_search.strategies import GRS as GRS
     from scene_search.strategies import PIBS as PIBS
     from scene_search.strategies import Nevergrad as Nevergrad
+    from scene_search.strategies import Orbit as Orbit
     from scene_search.strategy import BoxStrategy as BoxStrategy
     from scene_search.strategy import Candidates as Candidates
     from scene_search.strategy import Strategy as Strategy
+    from scene_search.survey import Lead as Lead
+    from scene_search.survey import Survey as Survey
     from scene_search.transforms import read_cameras as read_cameras
     from scene_search.views import Renderer as Renderer
     from scene_search.views import Scene as Scene
@@ -32,14 +37,16 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without NumPy or SciPy.
 _MODULES = {
     "cameras": ["Cameras"],
+    "coverage": ["Coverage"],
     "errors": ["InputError", "TellError"],
-    "evaluate": ["Evaluator", "Record"],
+    "evaluate": ["Evaluator", "Feedback", "Record"],
     "loop": ["Progress", "search"],
     "result": ["Result"],
     "scoring": ["Criterion", "Scorer"],
     "space": ["PoseSpace"],
-    "strategies": ["EGPS", "GRS", "PIBS", "Nevergrad"],
+    "strategies": ["EGPS", "GRS", "PIBS", "Nevergrad", "Orbit"],
     "strategy": ["BoxStrategy", "Candidates", "Strategy"],
+    "survey": ["Lead", "Survey"],
     "transforms": ["read_cameras"],
     "views": ["Renderer", "Scene", "Views"],
 }

@@ -194,6 +194,21 @@ def unit(vectors: ArrayLike) -> Array:
     return array / np.maximum(np.linalg.norm(array, axis=-1, keepdims=True), 1e-300)
 
 
+def spread_out(cameras: Cameras, count: int) -> Array:
+    """The indices, in order, of up to `count` cameras that differ most in place and direction."""
+    if len(cameras) <= count:
+        return np.arange(len(cameras))
+    positions = cameras.positions - cameras.positions.mean(axis=0)
+    size = np.linalg.norm(positions, axis=1).mean() or 1
+    features = np.hstack([positions / size, cameras.forward])
+    gaps, chosen = np.full(len(cameras), np.inf), []
+    for _ in range(count):
+        chosen.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, np.square(features - features[chosen[-1]]).sum(axis=1))
+        gaps[chosen[-1]] = -1
+    return np.sort(np.array(chosen, int))
+
+
 def _column(name: str, value: ArrayLike, shape: tuple[int, ...], dtype: type = float) -> Array:
     try:
         column: Array = np.broadcast_to(np.asarray(value, dtype), shape).copy()

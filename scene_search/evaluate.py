@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from scene_search.cameras import Cameras
+from scene_search.cameras import Array, Cameras
+from scene_search.coverage import Coverage, solid_depth
+from scene_search.errors import InputError
 from scene_search.scoring import ScorerLike, as_scorer
-from scene_search.views import Renderer, render
+from scene_search.survey import Lead
+from scene_search.views import Renderer, Views, render
 
-Outcome = Literal["scored", "failed"]
+Outcome = Literal["scored", "failed", "untrusted", "infeasible"]
+
+TRUST = 0.8
 
 
 @dataclass(frozen=True)
@@ -20,32 +26,115 @@ class Record:
 
     Attributes:
         camera: a batch of one.
-        score: NaN unless the outcome is `scored`.
-        parts: the unweighted scores of a sum's terms, by name.
+        score: NaN if the outcome is `failed` or `untrusted`.
+        parts: the unweighted scores of a combination's parts, by name.
+        coverage: from 0 to 1; None if the renderer has no depth or no cameras.
+        shortfall: how far an `untrusted` or `infeasible` view is from being allowed.
+        subject: the lead that it shows, if the scorer located any.
+        focus: the point that it looks at: the subject's centre, or the surface in mid frame.
     """
 
     camera: Cameras
     score: float
     outcome: Outcome
     parts: dict[str, float] = field(default_factory=dict)
+    coverage: float | None = None
+    shortfall: float = 0.0
+    subject: Lead | None = None
+    focus: tuple[float, ...] | None = None
 
 
 class Evaluator:
-    """Renders cameras and scores the views. Budgets, logs and ranking are the caller's."""
+    """Applies the trust rule, renders and scores. Budgets, logs and ranking are the caller's.
 
-    def __init__(self, renderer: Renderer, scorer: ScorerLike) -> None:
-        self.renderer, self.scorer = renderer, as_scorer(scorer)
+    Args:
+        trust: the least coverage at which a view is scored; 0 turns the rule off.
+        coverage: a measure already made for this renderer.
+    """
 
-    def __call__(self, cameras: Cameras) -> list[Record]:
-        """A record for each camera. A NaN or infinite score is `failed`."""
+    def __init__(
+        self,
+        renderer: Renderer,
+        scorer: ScorerLike,
+        *,
+        trust: float = TRUST,
+        coverage: Coverage | None = None,
+    ) -> None:
+        if not 0 <= trust <= 1:
+            raise InputError(f"trust is a coverage from 0 to 1, not {trust}")
+        self.renderer, self.scorer, self.trust = renderer, as_scorer(scorer), trust
+        self.coverage = coverage or Coverage.of(renderer)
+
+    def __call__(self, cameras: Cameras, *, still: bool = False) -> list[Record]:
+        """A record for each camera. `still` renders at the renderer's highest quality."""
         if not len(cameras):
             return []
-        scores, parts = self.scorer.explain(render(self.renderer, cameras))
-        records = []
-        for i, (camera, score) in enumerate(zip(cameras, scores, strict=True)):
-            own = {name: float(values[i]) for name, values in parts.items()}
-            if np.isfinite(score):
-                records.append(Record(camera, float(score), "scored", own))
-            else:
-                records.append(Record(camera, np.nan, "failed", own))
+        shares = self.coverage(cameras).tolist() if self.coverage else [None] * len(cameras)
+        records = {
+            i: Record(cameras[i], np.nan, "untrusted", {}, share, self.trust - share)
+            for i, share in enumerate(shares)
+            if share is not None and share < self.trust
+        }
+        if trusted := [i for i in range(len(cameras)) if i not in records]:
+            views = render(self.renderer, cameras[trusted], still=still)
+            scored = self.score(views, [shares[i] for i in trusted])
+            records.update(zip(trusted, scored, strict=True))
+        return [records[i] for i in range(len(cameras))]
+
+    def score(self, views: Views, coverages: Sequence[float | None]) -> list[Record]:
+        """Records for views that are already rendered and trusted."""
+        verdict, records = self.scorer.explain(views), []
+        for i, (camera, focus) in enumerate(zip(views.cameras, _foci(views), strict=True)):
+            score, subject = float(verdict.scores[i]), verdict.subjects.get(i)
+            shortfall = float(np.broadcast_to(verdict.shortfall, len(views))[i])
+            outcome: Outcome = "infeasible" if shortfall > 0 else "scored"
+            if not np.isfinite(score + shortfall):
+                score, outcome, shortfall = np.nan, "failed", 0.0
+            parts = {name: float(values[i]) for name, values in verdict.parts.items()}
+            focus = tuple(subject.centre.tolist()) if subject else focus
+            records.append(
+                Record(camera, score, outcome, parts, coverages[i], shortfall, subject, focus)
+            )
         return records
+
+
+class Feedback:
+    """Turns records into the numbers that a strategy is told.
+
+    Infeasible views rank below every score so far, and untrusted ones below those. The penalty
+    is finite and grows with the shortfall, so that a strategy can find its way back.
+    """
+
+    def __init__(self) -> None:
+        self._low, self._high = np.inf, -np.inf
+
+    def __call__(self, records: Sequence[Record]) -> Array:
+        scores = np.array([record.score for record in records], float)
+        self._low = np.fmin.reduce(scores, initial=self._low)
+        self._high = np.fmax.reduce(scores, initial=self._high)
+        for i, record in enumerate(records):
+            if record.outcome in ("infeasible", "untrusted"):
+                grade = record.shortfall / (1 + record.shortfall)
+                scores[i] = self.below(grade + (record.outcome == "untrusted"))
+        return scores
+
+    def below(self, grade: float | Array) -> float | Array:
+        """A number under every score so far, and lower for a higher `grade` (0 or more)."""
+        if self._low > self._high:  # no score yet says what the scale is
+            return -1e9 * (1 + grade)
+        return self._low - (self._high - self._low or abs(self._low) or 1) * (1 + grade)
+
+
+def _foci(views: Views) -> list[tuple[float, ...] | None]:
+    """For each view, the point straight ahead at the median depth of the frame's middle half."""
+    if views.depth is None:
+        return [None] * len(views)
+    rows, columns = (np.linspace(n / 4, 3 * n / 4, 8).astype(int) for n in views.cameras.shape)
+    middles = solid_depth(views)[:, rows[:, None], columns]
+    cameras = views.cameras
+    return [
+        tuple((start + ahead * np.median(depth[hit])).tolist()) if hit.any() else None
+        for start, ahead, depth, hit in zip(
+            cameras.positions, cameras.forward, middles, np.isfinite(middles), strict=True
+        )
+    ]

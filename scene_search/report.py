@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from scene_search.evaluate import Record
-from scene_search.result import Result, cameras_of
+from scene_search.finals import cameras_of
+from scene_search.result import Result
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
@@ -21,7 +22,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
 h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin-top: 2rem }
 section { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)) }
 section.pair { grid-template-columns: repeat(auto-fit, minmax(min(20rem, 100%), 1fr)) }
-figure { margin: 0 } figcaption { color: #4a5568; overflow-wrap: anywhere }
+p { white-space: pre-line } figure { margin: 0 } figcaption { color: #4a5568; overflow-wrap: anywhere }
 img { display: block; width: 100%; max-height: 70vh; object-fit: contain; object-position: left }
 th { text-align: left; padding-right: 2rem; font-weight: 600 } td { overflow-wrap: anywhere }
 """
@@ -32,7 +33,7 @@ _MOST_POINTS = 2000  # longer histories are thinned, to keep the page small
 def report_page(result: Result, stills: Sequence[Image.Image], before: Image.Image | None) -> str:
     """HTML with the best views beside the best training view, the scores, and a map."""
     views = [
-        _view(still, record, f"View {rank}{' (a training pose)' * (record in result.start)}")
+        _view(still, record, f"View {rank}{' (a training pose)' * result.is_start(record)}")
         for rank, (still, record) in enumerate(zip(stills, result.best, strict=True), 1)
     ]
     lead = views[:1]
@@ -44,6 +45,11 @@ def report_page(result: Result, stills: Sequence[Image.Image], before: Image.Ima
     rows = "".join(f"<tr><th>{escape(k)}<td>{escape(str(v))}" for k, v in facts.items())
     title = escape(str(result.settings.get("scorer", "Search")))
     others = f"<h2>Other distinct views</h2><section>{''.join(views[1:])}</section>"
+    charts = ""
+    if result.start or result.history:
+        charts = (
+            f'<h2>The search</h2><section class="pair">{_scores(result)}{_map(result)}</section>'
+        )
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -52,8 +58,7 @@ def report_page(result: Result, stills: Sequence[Image.Image], before: Image.Ima
 <p>{escape(result.summary())}</p>
 <section class="pair">{"".join(lead)}</section>
 {others if views[1:] else ""}
-<h2>The search</h2>
-<section class="pair">{_scores(result)}{_map(result)}</section>
+{charts}
 <h2>Settings</h2>
 <table>{rows}</table>
 </html>
@@ -71,6 +76,8 @@ def _view(still: Image.Image, record: Record, label: str) -> str:
     small.thumbnail((1024, 1024))
     small.save(data, "JPEG", quality=90)
     parts = "".join(f"; {name} {value:.4g}" for name, value in record.parts.items())
+    parts += f"; coverage {record.coverage:.0%}" if record.coverage is not None else ""
+    parts += f"; confidence {record.subject.confidence:.2f}" if record.subject else ""
     return _figure(data, "jpeg", f"{label}: score {record.score:.4g}{parts}")
 
 
@@ -88,9 +95,10 @@ def _chart(axes: Any, caption: str) -> str:
 
 
 def _scores(result: Result) -> str:
-    axes, every = _axes(), 1 + len(result.history) // _MOST_POINTS
-    scores = np.array([record.score for record in result.history], float)
-    counts = np.arange(1, len(scores) + 1)
+    shown = [record for record in result.history if record.outcome != "untrusted"]
+    axes, every = _axes(), 1 + len(shown) // _MOST_POINTS
+    scores = np.array([r.score if r.outcome == "scored" else np.nan for r in shown], float)
+    counts = result.scorer.looks + np.arange(1, len(scores) + 1)
     axes.plot(counts[::every], scores[::every], ".", color=_FOUND, alpha=0.5, label="tried")
     axes.step(counts, np.fmax.accumulate(scores), where="post", color=_BEST, label="best so far")
     if result.best_start:
@@ -101,7 +109,8 @@ def _scores(result: Result) -> str:
 
 def _map(result: Result) -> str:
     axes, level = _axes(), result.space.axes[:, :2]
-    tried = result.history[:: 1 + len(result.history) // _MOST_POINTS]
+    tried = [record for record in result.history if record.outcome != "untrusted"]
+    tried = tried[:: 1 + len(tried) // _MOST_POINTS]
     groups = [
         (result.start, _START, "training poses", 0.003),
         (tried, _FOUND, "tried", 0.002),

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from scene_search.cameras import Cameras
 from scene_search.evaluate import Record
+from scene_search.finals import cameras_of, ranked
+from scene_search.scoring import Criterion
 from scene_search.space import PoseSpace
+from scene_search.survey import Lead
 from scene_search.views import Renderer, Views, render
 
 MEAN_OF = 10  # views averaged by mCVIR
@@ -23,36 +24,46 @@ class Result:
     """A finished search.
 
     Attributes:
+        scorer: as it was prepared for the scene.
         start: the training poses, levelled and given the space's lens.
-        history: every evaluation after those, in order.
-        stopped: what ended the search: `budget`, `seconds`, `target` or `callback`.
-        seconds: time spent on the `start` and on the `search`.
+        history: every pose tried after those, in order, untrusted ones included.
+        finals: the finalists' further looks.
+        best: the best distinct views, best first, with their steady scores. If the scorer finds
+            things, the best view of each comes first, the surest thing first.
+        stopped: what ended it: `budget`, `seconds`, `target`, `callback`, `untrusted` (too many
+            poses were) or `not_found`.
+        seconds: time spent to `prepare` the scorer, on the `start` and on the `search`.
     """
 
     renderer: Renderer
+    scorer: Criterion
     space: PoseSpace
     start: list[Record]
     history: list[Record]
-    top: int = 5
-    stopped: str = "budget"
-    settings: dict[str, Any] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)
+    finals: list[Record]
+    best: list[Record]
+    stopped: str
+    settings: dict[str, Any]
+    seconds: dict[str, float]
 
     @property
     def evaluations(self) -> int:
-        """Views shown to the scorer after the starting views, failures included."""
-        return len(self.history)
+        """Images shown to the scorer, apart from the starting views and indexing."""
+        return self.scorer.looks + len(self.history) - self.untrusted + len(self.finals)
 
     @property
     def failures(self) -> int:
-        return sum(record.outcome == "failed" for record in self.history)
+        return sum(record.outcome == "failed" for record in self.history + self.finals)
 
-    @cached_property
-    def best(self) -> list[Record]:
-        """The best distinct views, best first. Training poses inside the space compete too."""
-        inside = self.space.contains(cameras_of(self.start))
-        eligible = [record for record, ok in zip(self.start, inside, strict=True) if ok]
-        return distinct(ranked(eligible + self.history), self.space, self.top)
+    @property
+    def untrusted(self) -> int:
+        """Poses that the trust rule rejected, at no cost in evaluations."""
+        return sum(record.outcome == "untrusted" for record in self.history)
+
+    @property
+    def found(self) -> Sequence[Lead]:
+        """What a scorer that finds things found, the surest first."""
+        return self.scorer.answers or []
 
     @property
     def best_start(self) -> Record | None:
@@ -89,21 +100,38 @@ class Result:
         return self._improvement(MEAN_OF)[1]
 
     @property
-    def status(self) -> Literal["improved", "no_improvement"]:
+    def status(self) -> Literal["improved", "no_improvement", "found", "not_found"]:
+        if self.scorer.answers is not None:
+            return "found" if self.found else "not_found"
         beaten = self.gain > 0 if self.gain is not None else bool(ranked(self.history))
-        return "improved" if beaten else "no_improvement"
+        overturned = any(map(self.is_start, self.best[:1]))
+        return "improved" if beaten and not overturned else "no_improvement"
+
+    def is_start(self, record: Record) -> bool:
+        """Whether a record is of a training pose."""
+        return any(record.camera is start.camera for start in self.start)
 
     def summary(self) -> str:
         """The outcome in a sentence or two."""
+        if self.scorer.answers is not None:
+            return self._findings()
         found, before = next(iter(ranked(self.history)), None), self.best_start
-        effort = f"{self.evaluations} evaluations"
-        effort += f" ({self.failures} failed)" if self.failures else ""
+        infeasible = sum(record.outcome == "infeasible" for record in self.history)
+        counts = {
+            "failed": self.failures,
+            "broke a constraint": infeasible,
+            "more poses were untrusted": self.untrusted,
+        }
+        notes = "; ".join(f"{count} {what}" for what, count in counts.items() if count)
+        effort = f"{self.evaluations} evaluations" + f" ({notes})" * bool(notes)
         if before is None:
             if found is None:
-                return f"The search failed: no view got a score in {effort}."
+                return f"The search failed: no view was usable in {effort}."
             return f"Best score {found.score:.4g} in {effort}, with no training pose to compare."
         if found is None or self.status == "no_improvement":
             reached = f" and the search reached {found.score:.4g}" if found else ""
+            if found and found.score > before.score:
+                reached += ", which did not hold up when re-scored"
             return (
                 f"Nothing beat the training poses in {effort}: "
                 f"their best scores {before.score:.4g}{reached}."
@@ -123,6 +151,20 @@ class Result:
 
         return save_result(self, Path(folder).expanduser(), overwrite)
 
+    def _findings(self) -> str:
+        if not self.found:
+            return f"Not found: {self.scorer.name}."
+        lines = [f"Found {len(self.found)}: {self.scorer.name}."]
+        for number, lead in enumerate(self.found, 1):
+            decimals = max(2 - math.floor(math.log10(lead.radius)), 0)
+            place = ", ".join(f"{value:.{decimals}f}" for value in lead.centre)
+            shown = any(record.subject is lead for record in self.best)
+            lines.append(
+                f"{number}. At ({place}), {2 * lead.radius:.3g} across, confidence "
+                f"{lead.confidence:.2f}{'' if shown else '; no trusted view in the space shows it'}."
+            )
+        return "\n".join(lines)
+
     def _improvement(self, count: int) -> tuple[float | None, float | None]:
         found, before = ranked(self.history), ranked(self.start)
         count = min(count, len(found), len(before))
@@ -130,36 +172,3 @@ class Result:
             return None, None
         new, old = (sum(r.score / count for r in side[:count]) for side in (found, before))
         return new - old, 100 * (new - old) / abs(old) if old else None
-
-
-def ranked(records: Sequence[Record]) -> list[Record]:
-    """The scored records, best first; the earlier wins a tie."""
-    return sorted((r for r in records if r.outcome == "scored"), key=lambda r: -r.score)
-
-
-def cameras_of(records: Sequence[Record]) -> Cameras:
-    """The records' cameras as one batch."""
-    none = Cameras(np.empty((0, 4, 4)), 1, (1, 1))
-    return Cameras.concatenate([none, *(record.camera for record in records)])
-
-
-def distinct(records: Sequence[Record], space: PoseSpace, count: int) -> list[Record]:
-    """The first `count` records whose view is not much the same as an earlier one's.
-
-    Views differ once they are a tenth of the space's diagonal apart, or turned by a quarter
-    of the field of view, or zoomed by 40%; smaller differences add in quadrature.
-    """
-    if not records:
-        return []
-    cameras = cameras_of(records)
-    diagonal = np.linalg.norm([np.ptp(space.ranges[axis]) for axis in "xyz"]) or np.inf
-    fov = np.radians(cameras.fov.min(axis=1))
-    chosen, free = list[Record](), np.ones(len(records), bool)
-    while free.any() and len(chosen) < count:
-        i = int(free.argmax())
-        chosen.append(records[i])
-        moved = np.linalg.norm(cameras.positions - cameras.positions[i], axis=1) / (diagonal / 10)
-        turned = np.linalg.norm(cameras.rotations - cameras.rotations[i], axis=(1, 2)) / 2**0.5
-        zoomed = np.log(fov / fov[i]) / np.log(1.4)
-        free &= moved**2 + (turned / (fov[i] / 4)) ** 2 + zoomed**2 > 1
-    return chosen

@@ -15,15 +15,26 @@ from PIL import Image
 from scene_search.cameras import Cameras
 from scene_search.evaluate import Record
 from scene_search.files import atomic, check_free
+from scene_search.finals import cameras_of
 from scene_search.report import report_page
-from scene_search.result import Result, cameras_of
+from scene_search.result import Result
+from scene_search.survey import Lead
 from scene_search.transforms import to_frames
 from scene_search.views import render
 
 FORMAT_VERSION = 1
 _FILES = ("result.json", "history.jsonl", "report.html")
 _STILLS = "view_[0-9][0-9]*.png"
-_LIBRARIES = ("scene_search", "numpy", "scipy", "numba", "torch", "open_clip", "nevergrad")
+_LIBRARIES = (
+    "scene_search",
+    "numpy",
+    "scipy",
+    "numba",
+    "torch",
+    "open_clip",
+    "transformers",
+    "nevergrad",
+)
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:
@@ -34,16 +45,18 @@ def check_folder(folder: Path, overwrite: bool) -> None:
 def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     check_folder(folder, overwrite)
     stills = [_still(result, record) for record in result.best]
-    before = _still(result, result.best_start) if result.best_start else None
+    compared = result.best_start if not result.found else None
+    before = _still(result, compared) if compared else None
     names = [f"view_{rank:02}.png" for rank in range(1, len(stills) + 1)]
     frames = [
         {"file_path": name} | frame
-        for name, frame in zip(names, _frames(result.best, result.cameras), strict=True)
+        for name, frame in zip(names, _frames(result, result.best, result.cameras), strict=True)
     ]
     figures = [
         "status",
         "evaluations",
         "failures",
+        "untrusted",
         "stopped",
         "cvir",
         "mcvir",
@@ -53,14 +66,16 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     ]
     top: dict[str, Any] = {"format_version": FORMAT_VERSION, "summary": result.summary()}
     top |= {name: getattr(result, name) for name in figures}
+    top["found"] = [_lead(lead) for lead in result.found]
     top["starting_views"] = len(result.start)
     top["best_starting_score"] = result.best_start and result.best_start.score
     top["settings"] = result.settings | {"size": result.space.size, "space": result.space.to_dict()}
     top["versions"] = _versions()
+    phases = {"start": result.start, "search": result.history, "final": result.finals}
     log = [
         {"phase": phase} | frame
-        for phase, records in (("start", result.start), ("search", result.history))
-        for frame in _frames(records, cameras_of(records))
+        for phase, records in phases.items()
+        for frame in _frames(result, records, cameras_of(records))
     ]
     texts = {
         "history.jsonl": "".join(json.dumps(_finite(line)) + "\n" for line in log),
@@ -92,11 +107,18 @@ def _still(result: Result, record: Record) -> Image.Image:
     return Image.fromarray(views.to_uint8()[0])
 
 
-def _frames(records: list[Record], cameras: Cameras) -> list[dict[str, Any]]:
+def _frames(result: Result, records: list[Record], cameras: Cameras) -> list[dict[str, Any]]:
+    numbers = {id(lead): number for number, lead in enumerate(result.found)}
     return [
-        frame | {name: value for name, value in vars(record).items() if name != "camera"}
+        frame
+        | {name: getattr(record, name) for name in ("score", "outcome", "parts", "coverage")}
+        | ({"found": numbers[id(record.subject)]} if id(record.subject) in numbers else {})
         for record, frame in zip(records, to_frames(cameras), strict=True)
     ]
+
+
+def _lead(lead: Lead) -> dict[str, Any]:
+    return {"centre": lead.centre.tolist(), "radius": lead.radius, "confidence": lead.confidence}
 
 
 def _versions() -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scene_search.cameras import Array
+from scene_search.survey import Lead, Survey
 from scene_search.views import Views
 
 
@@ -24,9 +26,34 @@ class Scorer(Protocol):
 ScorerLike = Scorer | Callable[[Array], Any]
 
 
-class Criterion:
-    """An optional base class that gives a scorer a name and `a + 0.5 * b - c`."""
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """All that a scorer says of N views.
 
+    Attributes:
+        parts: the unweighted scores (N,) of any parts, by name.
+        subjects: by view, the lead that it shows, if any.
+        shortfall: (N,) above zero where a view breaks a constraint, and more the worse it does.
+    """
+
+    scores: Array
+    parts: dict[str, Array] = field(default_factory=dict)
+    subjects: dict[int, Lead] = field(default_factory=dict)
+    shortfall: Array | float = 0.0
+
+
+class Criterion:
+    """An optional base class that gives a scorer a name and `a + 0.5 * b - c`.
+
+    Attributes:
+        leads: what `prepare` located. Every strategy starts from their cameras.
+        answers: the leads to report, the surest first, if this scorer's job is to find something.
+        looks: how many images `prepare` showed to a model. They count as evaluations.
+    """
+
+    leads: Sequence[Lead] = ()
+    answers: Sequence[Lead] | None = None
+    looks = 0
     __array_ufunc__ = None  # so that a NumPy weight on the left defers to __rmul__
 
     @property
@@ -41,9 +68,12 @@ class Criterion:
     def __call__(self, views: Views) -> Array:
         raise NotImplementedError
 
-    def explain(self, views: Views) -> tuple[Array, dict[str, Array]]:
-        """The scores (N,), and the unweighted scores (N,) of any parts by name."""
-        return _one_each(self(views), self.name, len(views)), {}
+    def prepare(self, survey: Survey) -> Criterion:
+        """The scorer to use on this scene. This one is left as it is, to serve other scenes."""
+        return self
+
+    def explain(self, views: Views) -> Verdict:
+        return Verdict(_one_each(self(views), self.name, len(views)))
 
     def __add__(self, other: ScorerLike) -> Sum:
         return Sum([(1.0, self), (1.0, other)]) if callable(other) else NotImplemented
@@ -88,6 +118,16 @@ class Function(Criterion):
     def name(self) -> str:
         return str(self._name)
 
+    def prepare(self, survey: Survey) -> Criterion:
+        """Call the callable's own `prepare`, if it has one. It may return a scorer or None."""
+        prepare = getattr(self.function, "prepare", None)
+        prepared = prepare(survey) if prepare else None
+        ready = self if prepared is None else as_scorer(prepared)
+        for name in ("leads", "answers", "looks"):
+            if isinstance(ready, Function) and hasattr(ready.function, name):
+                setattr(ready, name, getattr(ready.function, name))
+        return ready
+
     def __call__(self, views: Views) -> Array:
         if self.batched:
             values = self.function(views)
@@ -104,6 +144,11 @@ class Sum(Criterion):
         for weight, scorer in terms:
             inner = scorer.terms if isinstance(scorer, Sum) else [(1.0, as_scorer(scorer))]
             self.terms += [(weight * factor, part) for factor, part in inner]
+        self.looks = sum(scorer.looks for _, scorer in self.terms)
+        wanted = [scorer for weight, scorer in self.terms if weight > 0]
+        self.leads = [lead for scorer in wanted for lead in scorer.leads]
+        if sought := [scorer.answers for scorer in wanted if scorer.answers is not None]:
+            self.answers = sought[0] if all(sought) else []
 
     @property
     def name(self) -> str:
@@ -114,16 +159,26 @@ class Sum(Criterion):
         return {scorer.name: scorer.settings for _, scorer in self.terms if scorer.settings}
 
     def __call__(self, views: Views) -> Array:
-        return self.explain(views)[0]
+        return self.explain(views).scores
 
-    def explain(self, views: Views) -> tuple[Array, dict[str, Array]]:
-        total, parts = np.zeros(len(views)), dict[str, Array]()
+    def prepare(self, survey: Survey) -> Criterion:
+        share = replace(survey, allowance=survey.allowance // len(self.terms))
+        return Sum([(weight, scorer.prepare(share)) for weight, scorer in self.terms])
+
+    def explain(self, views: Views) -> Verdict:
+        total, shortfall = np.zeros((2, len(views)))
+        parts, subjects = dict[str, Array](), dict[int, Lead]()
         for weight, scorer in self.terms:
             name = scorer.name if scorer.name not in parts else f"{scorer.name} {len(parts) + 1}"
-            parts[name] = scorer.explain(views)[0]
+            verdict = scorer.explain(views)
+            parts[name] = verdict.scores
+            parts |= {key: value for key, value in verdict.parts.items() if key not in parts}
+            shortfall += verdict.shortfall
+            if weight > 0 and (scorer.answers is not None or self.answers is None):
+                subjects = verdict.subjects | subjects
             with np.errstate(invalid="ignore"):
-                total += weight * parts[name]
-        return total, parts
+                total += weight * verdict.scores
+        return Verdict(total, parts, subjects, shortfall)
 
 
 def as_scorer(scorer: ScorerLike) -> Criterion:

@@ -177,6 +177,41 @@ class PoseSpace:
         values[:, len(_REQUIRED) :] = 0
         return self._build(values)
 
+    def zoom(self, cameras: Cameras) -> Array:
+        """(N,) each camera's focal length, as a multiple of the space's."""
+        return 2 * np.tan(np.radians(self.fov) / 2) * cameras.focal[:, 1] / cameras.size[:, 1]
+
+    def aim(
+        self, positions: Array, targets: Array, zoom: ArrayLike = 1.0, place: ArrayLike = (0.5, 0.5)
+    ) -> Cameras:
+        """Level cameras at `positions` (N, 3) that show `targets`, inside the space or not.
+
+        Args:
+            place: (2,) or (N, 2) where a target appears, as shares of the frame from its top left.
+        """
+        zooms = np.broadcast_to(zoom, len(positions))
+        height = 2 * np.tan(np.radians(self.fov) / 2) / zooms[:, None]
+        right, up = (np.subtract(place, 0.5) * (self.size[0] / self.size[1], -1) * height).T
+        x, y, z = (unit(targets - positions) @ self.axes).T
+        rise = z * np.sqrt((1 + right**2 + up**2) / (1 + up**2))
+        pitch = np.clip(np.arcsin(rise.clip(-1, 1)) - np.arctan(up), -np.pi / 2, np.pi / 2)
+        yaw = np.arctan2(y, x) + np.arctan2(right, np.cos(pitch) - up * np.sin(pitch))
+        local = (positions - self.origin) @ self.axes
+        values = np.column_stack([local, np.degrees(yaw), np.degrees(pitch), np.log(zooms)])
+        return self._build(values, (*_REQUIRED, "zoom"))
+
+    def turned_to(self, cameras: Cameras) -> PoseSpace:
+        """A copy whose angles and zoom reach those of `cameras`, with some room to spare."""
+        yaw, pitch, _ = _angles(self.axes.T @ cameras.rotations).T
+        yaw = np.append(yaw, np.linspace(*self.ranges["yaw"], 73))
+        low, high = _arc((yaw + 180) % 360 - 180)
+        (down, up), zooms = self.ranges["pitch"], self.zoom(cameras)
+        return self.with_ranges(
+            yaw=(low, high) if high - low == 360 else (low - 5, high + 5),
+            pitch=(max(min(down, pitch.min() - 5), -90), min(max(up, pitch.max() + 5), 90)),
+            zoom=(min(1, zooms.min()), max(1, 1.25 * zooms.max())),
+        )
+
     def deliver(self, cameras: Cameras) -> Cameras:
         """The same shots at the delivered size."""
         return Cameras(cameras.poses, cameras.focal * self.size[1] / cameras.size[:, 1:], self.size)
@@ -199,18 +234,16 @@ class PoseSpace:
     def _values(self, cameras: Cameras) -> Array:
         yaw, pitch, roll = _angles(self.axes.T @ cameras.rotations).T
         x, y, z = ((cameras.positions - self.origin) @ self.axes).T
-        zoom = np.log(
-            2 * np.tan(np.radians(self.fov) / 2) * cameras.focal[:, 1] / cameras.size[:, 1]
-        )
+        zoom = np.log(self.zoom(cameras))
         values = {"x": x, "y": y, "z": z, "yaw": yaw, "pitch": pitch, "zoom": zoom, "roll": roll}
         for name in filter(_is_angle, self.names):  # the turn nearest to the range
             middle = sum(self.ranges[name]) / 2
             values[name] = middle + (values[name] - middle + 180) % 360 - 180
         return np.stack([values[name] for name in self.names], axis=1)
 
-    def _build(self, values: Array) -> Cameras:
+    def _build(self, values: Array, names: tuple[str, ...] = ()) -> Cameras:
         zeros = np.zeros(len(values))
-        v = dict.fromkeys(_NEUTRAL, zeros) | dict(zip(self.names, values.T, strict=True))
+        v = dict.fromkeys(_NEUTRAL, zeros) | dict(zip(names or self.names, values.T, strict=True))
         turns = np.stack([v["yaw"], -v["pitch"], v["roll"]], axis=1)
         rotations = self.axes @ Rotation.from_euler("ZYX", turns, degrees=True).as_matrix() @ _AHEAD
         positions = self.origin + values[:, :3] @ self.axes.T

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 from uuid import uuid4
 
 import numpy as np
@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import TellError
 from scene_search.space import PoseSpace
+
+if TYPE_CHECKING:
+    from scene_search.evaluate import Record
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,10 @@ class Candidates:
 
 
 class Strategy(Protocol):
-    """Anything that proposes cameras and learns from their scores. Higher is better."""
+    """Anything that proposes cameras and learns from their scores. Higher is better.
+
+    If its attribute `wants_records` is true, `tell` and `observe` also get `records=`.
+    """
 
     def ask(self, n: int) -> Candidates:
         """Up to `n` candidates; at least one, unless earlier ones must be told first."""
@@ -73,13 +79,15 @@ class BoxStrategy:
     they were asked for, so a run does not depend on the order in which they were told.
     """
 
+    wants_records = False
+
     def __init__(self, space: PoseSpace, *, seed: int | None = None) -> None:
         self.space = space
         self.rng = np.random.default_rng(seed)
         self._owner = uuid4().hex
         self._asked = 0
         self._pending: dict[int, Array] = {}
-        self._told: dict[int, tuple[Array, float]] = {}
+        self._told: dict[int, tuple[Array, float, Record | None]] = {}
 
     def propose(self, n: int) -> Array:
         """Up to `n` points (N, D). Any outside the unit box are wrapped or clamped into it."""
@@ -88,20 +96,29 @@ class BoxStrategy:
     def learn(self, points: Array, scores: Array, ids: Array | None) -> None:
         """Take scores (N,) at points (N, D). `ids` count proposals from 0; None if observed."""
 
+    def study(self, points: Array, records: Sequence[Record | None]) -> None:
+        """Follows each `learn` with the records at those points; None where there is none."""
+
     def ask(self, n: int = 1) -> Candidates:
         if n < 0:
             raise ValueError(f"cannot ask for {n} candidates")
         if self._told:
             ids = sorted(self._told)
-            told, scores = zip(*map(self._told.pop, ids), strict=True)
+            told, scores, records = zip(*map(self._told.pop, ids), strict=True)
             self.learn(np.array(told), np.array(scores), np.array(ids))
+            self.study(np.array(told), records)
         points = self.space.clip(self.propose(n) if n else np.empty((0, self.space.dimension)))
         ids = list(range(self._asked, self._asked + len(points)))
         self._asked += len(points)
         self._pending.update(zip(ids, points, strict=True))
         return Candidates(self.space.cameras(points), np.array(ids), self._owner)
 
-    def tell(self, candidates: Candidates | Sequence[Candidates], scores: ArrayLike) -> None:
+    def tell(
+        self,
+        candidates: Candidates | Sequence[Candidates],
+        scores: ArrayLike,
+        records: Sequence[Record] | None = None,
+    ) -> None:
         if not isinstance(candidates, Candidates):
             candidates = Candidates.concatenate(candidates)
         values, ids = _checked(scores, len(candidates)), candidates.ids.tolist()
@@ -109,12 +126,17 @@ class BoxStrategy:
             raise TellError("these candidates were not asked of this strategy; use observe()")
         if len(set(ids)) < len(ids) or not all(i in self._pending for i in ids):
             raise TellError("a candidate can be told only once")
-        self._told |= {i: (self._pending.pop(i), v) for i, v in zip(ids, values, strict=True)}
+        told = list(zip(ids, values, records or [None] * len(ids), strict=True))
+        self._told |= {i: (self._pending.pop(i), value, record) for i, value, record in told}
 
-    def observe(self, cameras: Cameras, scores: ArrayLike) -> None:
+    def observe(
+        self, cameras: Cameras, scores: ArrayLike, records: Sequence[Record] | None = None
+    ) -> None:
         values = _checked(scores, len(cameras))
         if len(values):
-            self.learn(self.space.points(cameras), values, None)
+            points = self.space.points(cameras)
+            self.learn(points, values, None)
+            self.study(points, records or [None] * len(points))
 
 
 def _checked(scores: ArrayLike, count: int) -> Array:

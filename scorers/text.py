@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from scene_search.cameras import Array
 from scene_search.errors import InputError
-from scene_search.scoring import Criterion
+from scene_search.scoring import Criterion, Verdict
+from scene_search.survey import Survey
 from scene_search.views import Views
+from scorers.objects.framing import clarity
+from scorers.objects.scorer import Object
+
+if TYPE_CHECKING:
+    from scorers.models.shared import Precision
+
+_BONUS = 0.15  # about the whole range of a prompt's similarities across a scene
 
 
 class Text(Criterion):
     """The cosine similarity of the whole frame to a prompt, under an open_clip model.
 
+    That alone prefers whatever is large and vaguely alike. So a search first looks for the thing
+    named, as `Object` does. If it is there, views that frame it get a bonus of up to 0.15.
+
     Args:
+        locate: whether to look for it.
         negatives: things not wanted; the best match among them is subtracted.
         model: an open_clip architecture, `hf-hub:ORG/NAME` or `local-dir:FOLDER`.
         weights: the architecture's pretrained tag, or a file. `openai` by default.
         device: a torch device; the machine's accelerator if it has one.
-        precision: `auto` is bfloat16 where the hardware has it, and float32 elsewhere.
+        precision: `float32`, `bfloat16`, `int8`, or `auto` for the quickest on this hardware.
     """
 
     def __init__(
@@ -28,18 +43,21 @@ class Text(Criterion):
         prompt: str,
         negatives: str | Sequence[str] = (),
         *,
+        locate: bool = True,
         model: str = "ViT-B-32-quickgelu",
         weights: str | Path | None = None,
         device: str | None = None,
-        precision: Literal["auto", "float32", "bfloat16"] = "auto",
+        precision: Precision = "auto",
     ) -> None:
         self.prompt = prompt
         self.negatives = [negatives] if isinstance(negatives, str) else list(negatives)
         if not all(text.strip() for text in (prompt, *self.negatives)):
             raise InputError('a prompt is empty; describe what to look for, as in "text:a red mug"')
-        from scorers.clip import load_clip  # torch loads only once a model is wanted
+        from scorers.models.clip import load_clip  # torch loads only once a model is wanted
+        from scorers.models.shared import Runtime
 
-        self._clip = load_clip(model, weights, device, precision)
+        self._clip = load_clip(model, weights, Runtime.of(device, precision))
+        self._object = Object(prompt, device=device, precision=precision) if locate else None
         self._texts = self._clip.embed_texts([prompt, *self.negatives])
 
     @property
@@ -50,6 +68,30 @@ class Text(Criterion):
     def settings(self) -> dict[str, str]:
         return self._clip.settings
 
+    def prepare(self, survey: Survey) -> Text:
+        sought = self._object
+        if not sought or survey.raw or not survey.coverage or survey.allowance < 2 * sought.needs:
+            return self
+        ready, located = copy.copy(self), sought.prepare(survey)
+        ready.leads, ready.looks = located.leads, located.looks
+        return ready
+
     def __call__(self, views: Views) -> Array:
-        similarity = self._clip.embed_images(views.color) @ self._texts.T
-        return similarity[:, 0] - (similarity[:, 1:].max(axis=1) if self.negatives else 0)
+        return self.explain(views).scores
+
+    def explain(self, views: Views) -> Verdict:
+        matches = (self._clip.embed_images(views.color) @ self._texts.T).astype(float)
+        similarity = matches[:, 0] - (matches[:, 1:].max(axis=1) if self.negatives else 0)
+        if not (self._object and self.leads):
+            return Verdict(similarity)
+        # The bonus levels off, so that similarity chooses among the views that show the thing.
+        fit = self._object.shot.fit
+        each = np.array(
+            [fit(views.cameras, x) * clarity(views, x.centre, x.radius) for x in self.leads]
+        )
+        framing = np.minimum(1.5 * each.max(axis=0), 1)
+        subjects = {
+            i: self.leads[k] for i, k in enumerate(each.argmax(axis=0)) if framing[i] > 0.01
+        }
+        parts = {"similarity": similarity, "framing": framing}
+        return Verdict(similarity + _BONUS * framing, parts, subjects)

@@ -23,10 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(
                 f"warning: {message}", file=sys.stderr
             )
-            getattr(commands, options.pop("command"))(**options)
+            return getattr(commands, options.pop("command"))(**options) or 0
     except (InputError, OSError) as error:
         print(f"scene-search: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
-    return 0

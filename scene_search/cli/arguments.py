@@ -58,7 +58,32 @@ def parser() -> ArgumentParser:
     add("--top", type=int, default=5, metavar="N", help="distinct views to return; default: 5")
     add("--batch-size", type=int, default=8, metavar="N", help="candidates for each ask")
 
-    for each in (demo, train, render, search):
+    add("--starts", type=int, metavar="N", help="score only this many training poses first")
+    add("--trust", type=float, metavar="COVERAGE", help="the least that is scored; default: 0.8")
+    add("--raw", action="store_true", help="as in the paper: no trust rule, re-scoring or locating")
+
+    find = command("find", "Find a thing and frame it. Exits with 3 if it is not there.")
+    add = find.add_argument
+    add("scene", type=Path)
+    query = find.add_mutually_exclusive_group(required=True)
+    query.add_argument("text", nargs="?", help='a description, such as "a mug"')
+    query.add_argument("--picture", type=Path, metavar="FILE", help="or an example picture of it")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--size", type=_size, metavar="WxH", help="of the pictures; default: as trained")
+    add("--fill", type=float, metavar="SHARE", help="of the frame's shorter side; default: 0.6")
+    add("--place", type=float, nargs=2, metavar=("X", "Y"), help="default: 0.5 0.5, the middle")
+    add("--views", type=int, metavar="N", help="of each instance; default: 1, or 4 with --like")
+    add(
+        "--like",
+        type=Path,
+        metavar="VIEW",
+        help="more views like this one, such as run/view_01.png",
+    )
+    add("--most", type=int, metavar="N", help="instances to report; default: 5")
+    add("--confidence", type=float, metavar="P", help="the least that is reported; default: 0.5")
+    add("--seed", type=int, default=0, metavar="S")
+
+    for each in (demo, train, render, search, find):
         each.add_argument(
             "--device", help="for torch models, such as cpu or cuda; default: the best"
         )
@@ -66,7 +91,7 @@ def parser() -> ArgumentParser:
     return top
 
 
-_STRATEGIES = "egps (the default), pibs, grs, nevergrad:OPTIMISER or module:attribute"
+_STRATEGIES = "egps (the default), pibs, grs, orbit, nevergrad:OPTIMISER or module:attribute"
 
 
 def _size(text: str) -> tuple[int, int]:

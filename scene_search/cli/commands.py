@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import signal
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ import scene_search
 import scorers
 from nerf.capture import Photo
 from nerf.capture.transforms import find_photo
-from scene_search import InputError, PoseSpace, read_cameras
+from scene_search import Cameras, InputError, Result, read_cameras
 from scene_search.cli.demo import demo as demo
 from scene_search.files import atomic, check_free
 from scene_search.progress import progress_bar
 from scene_search.saving import check_folder
 from scene_search.strategies import find_strategy
 from scene_search.transforms import check_any_size_fits
+
+NOT_FOUND = 3
 
 
 def train(
@@ -100,25 +103,51 @@ def search(
     scene: Path,
     scorer: str,
     out: Path,
-    size: tuple[int, int] | None,
     zoom: float | None,
     roll: float | None,
     device: str | None,
     overwrite: bool,
     **options: Any,
-) -> None:
+) -> int:
     check_folder(out, overwrite)
     find_strategy(options["strategy"])  # a misspelling shows before any model loads
     loaded = nerf.load(scene, device=device)
-    space = PoseSpace.around(loaded.cameras, up=loaded.up, size=size)
     if zoom is not None:
-        space = space.with_ranges(zoom=(min(zoom, 1), max(zoom, 1)))
+        options["zoom"] = min(zoom, 1), max(zoom, 1)
     if roll is not None:
-        space = space.with_ranges(roll=(-abs(roll), abs(roll)))
-    criterion = scorers.by_name(scorer, device=device)
-    result = scene_search.search(loaded, criterion, space=space, **options)
-    if not result.best:
-        raise InputError(f"no view in the space got a finite score from {scorer}")
+        options["roll"] = -abs(roll), abs(roll)
+    result = scene_search.search(loaded, scorers.by_name(scorer, device=device), **_given(options))
     result.settings["scorer"] = scorer
+    return _conclude(result, out, overwrite)
+
+
+def find(scene: Path, out: Path, like: Path | None, overwrite: bool, **options: Any) -> int:
+    check_folder(out, overwrite)
+    if like:
+        options |= {"like": _camera_of(like), "views": options["views"] or 4}
+        options["size"] = options["size"] or options["like"].shape[::-1]
+    loaded = nerf.load(scene, device=options["device"])
+    return _conclude(scorers.find(loaded, **_given(options)), out, overwrite)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _camera_of(view: Path) -> Cameras:
+    """The camera of a still in a result folder."""
+    listing, number = view.with_name("result.json"), re.fullmatch(r"view_(\d+)\.png", view.name)
+    if not (number and listing.is_file()):
+        raise InputError(f"{view} is not a view in a result folder, such as run/view_01.png")
+    cameras = read_cameras(listing)
+    if not 1 <= int(number[1]) <= len(cameras):
+        raise InputError(f"{listing} does not list {view.name}")
+    return cameras[int(number[1]) - 1]
+
+
+def _conclude(result: Result, out: Path, overwrite: bool) -> int:
+    if not result.best and result.scorer.answers is None:
+        raise InputError(f"no view in the space can be returned. {result.summary()}")
     result.save(out, overwrite=overwrite)
     print(f"{result.summary()}\nSee {out / 'report.html'}")
+    return NOT_FOUND if result.status == "not_found" else 0

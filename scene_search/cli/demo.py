@@ -10,7 +10,6 @@ from pathlib import Path
 
 import nerf
 import scorers
-from scene_search import PoseSpace, Result, search
 from scene_search.files import check_free
 from scene_search.saving import check_folder
 from scene_search.synthetic import Fair
@@ -24,30 +23,21 @@ def demo(out: Path | None, seed: int, device: str | None, overwrite: bool) -> No
         out = next(path for path in map(Path, names) if not path.exists())
     check_folder(out, overwrite)
     check_free([out / "fair.scene"], overwrite)
-    print("Loading CLIP. The first run downloads it (600 MB).", flush=True)
-    scorer = scorers.Text(PROMPT, device=device)
-
     print("Photographing a generated town square.", flush=True)
     fair = Fair(seed)
     photos = fair.photograph(out / "photos", overwrite=overwrite)
     print(f"Training a NeRF on {len(fair.cameras)} photos.", flush=True)
-    scene = nerf.train(photos, seconds=15)
+    scene = nerf.train(photos, seconds=12, downscale=2)
     scene.save(out / "fair.scene", overwrite=overwrite)
     if scene.info["interrupted"]:
         raise KeyboardInterrupt
 
-    print(f'Searching it for "{PROMPT}".', flush=True)
-    result = look_for_waldo(scene, scorer, seed)
+    print(f'Looking for "{PROMPT}".\nThe first run downloads two models (1.4 GB).', flush=True)
+    result = scorers.find(scene, PROMPT, size=(512, 512), views=3, seed=seed, device=device)
     result.save(out, overwrite=overwrite)
-    share = fair.mask(result.cameras[0], "waldo").mean()
+    share = fair.mask(result.cameras[0], "waldo").mean() if result.best else 0
     verdict = f"Waldo fills {share:.0%} of the best view" if share else "The best view misses Waldo"
     print(f"{result.summary()}\n{verdict}, by the exact renderer.\nOpen {out / 'report.html'}")
     has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     if has_screen and sys.stdout.isatty():
         webbrowser.open((out / "report.html").resolve().as_uri())
-
-
-def look_for_waldo(scene: nerf.Scene, scorer: scorers.Text, seed: int) -> Result:
-    # He is small, so the search uses a longer lens than the photos did.
-    space = PoseSpace.around(scene.cameras, up=scene.up, size=(512, 512), fov=24, zoom=(1, 2.5))
-    return search(scene, scorer, space=space, budget=160, seed=seed)

@@ -8,14 +8,15 @@ from scene_search.errors import InputError
 from scene_search.plugins import load_attribute
 from scene_search.space import PoseSpace
 from scene_search.strategies.nevergrad import Nevergrad
+from scene_search.strategies.orbit import Orbit
 from scene_search.strategies.paper import EGPS, GRS, PIBS
 from scene_search.strategy import Strategy
 
-__all__ = ["EGPS", "GRS", "PIBS", "Factory", "Nevergrad", "make_strategy"]
+__all__ = ["EGPS", "GRS", "PIBS", "Factory", "Nevergrad", "Orbit", "make_strategy"]
 
 Factory = Callable[..., Strategy]
 
-_BY_NAME: dict[str, Factory] = {"grs": GRS, "pibs": PIBS, "egps": EGPS}
+_BY_NAME: dict[str, Factory] = {"grs": GRS, "pibs": PIBS, "egps": EGPS, "orbit": Orbit}
 
 
 def find_strategy(strategy: str | Factory) -> Factory:

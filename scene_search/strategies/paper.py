@@ -15,7 +15,7 @@ class GRS(BoxStrategy):
         return self.rng.random((n, self.space.dimension))
 
 
-class _Elitist(GRS):
+class Elitist(GRS):
     """Keeps the best distinct points so far, best first. Random until it has two."""
 
     def __init__(self, space: PoseSpace, seed: int | None, keep: int) -> None:
@@ -41,7 +41,7 @@ class _Elitist(GRS):
         raise NotImplementedError
 
 
-class PIBS(_Elitist):
+class PIBS(Elitist):
     """Pose interpolation-based search: between random pairs of the best poses so far.
 
     Position and zoom are interpolated linearly and rotation by SLERP.
@@ -66,7 +66,7 @@ class PIBS(_Elitist):
         return self.space.points(between.replace(poses=poses))
 
 
-class EGPS(_Elitist):
+class EGPS(Elitist):
     """Evolution-guided pose search: a genetic algorithm whose genes are the space's dimensions.
 
     Args:

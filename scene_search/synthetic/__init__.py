@@ -1,5 +1,5 @@
 """A generated scene with an exact renderer: the demo's world, and ground truth for tests."""
 
-from scene_search.synthetic.fair import Fair, Thing
+from scene_search.synthetic.fair import Fair, Thing, portrait
 
-__all__ = ["Fair", "Thing"]
+__all__ = ["Fair", "Thing", "portrait"]

@@ -21,6 +21,7 @@ from scene_search.views import Views
 
 _SQUARE, _CROWD, _WALK = 10.5, 5.2, 9.5  # half the square's side; radii of the crowd and cameras
 _TRAITS = ("stripes", "hat", "glasses")
+_SUBPIXELS = 0.5 + np.array([(1, 3), (3, -1), (-1, -3), (-3, 1)]) / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,14 @@ class Thing:
     centre: Array
     radius: float
     front: Array
+
+
+def portrait() -> Array:
+    """(448, 224, 3) Waldo alone against the sky: the example picture to search with."""
+    builder = props.Builder(np.random.default_rng(0), (0, 0, 0), 0, 0)
+    props.waldo(builder)
+    camera = Cameras.look_at((6, 0.6, 1.8), (0, 0, 0.76), fov=16, size=(448, 896))
+    return Tracer(builder.solids).trace(camera)[0].reshape(448, 2, 224, 2, 3).mean(axis=(1, 3))
 
 
 class Fair:
@@ -82,11 +91,18 @@ class Fair:
         return Views(cameras, color, depth, np.ones_like(depth))
 
     def still(self, cameras: Cameras) -> Views:
-        """Colour averaged over four rays a pixel."""
-        color = np.zeros((len(cameras), *cameras.shape, 3), np.float32)
-        for shift in np.array([(1, 3), (3, -1), (-1, -3), (-3, 1)]) / 8:
-            color += self._tracer.trace(cameras.replace(principal=cameras.principal + shift))[0]
-        return Views(cameras, color / 4)
+        """Colour, averaged over four rays in each pixel that differs from a neighbour."""
+        color = np.ascontiguousarray(self._tracer.trace(cameras)[0])
+        for camera, image in zip(cameras, color, strict=True):
+            edge = np.zeros(image.shape[:2], bool)
+            for marks, values in ((edge, image), (edge.T, image.transpose(1, 0, 2))):
+                step = np.abs(values[1:] - values[:-1]) @ np.ones(3, np.float32) > 0.15
+                marks[1:] |= step
+                marks[:-1] |= step
+            pixels = np.argwhere(edge)[:, None, ::-1] + _SUBPIXELS
+            samples = self._tracer.colors(camera, pixels.reshape(-1, 2))
+            image[edge] = samples.reshape(-1, len(_SUBPIXELS), 3).mean(axis=1)
+        return Views(cameras, color)
 
     def labels(self, cameras: Cameras) -> Array:
         """(N, H, W) the index in `things` of what each pixel shows; -1 for the sky."""

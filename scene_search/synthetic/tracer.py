@@ -81,11 +81,22 @@ class Tracer:
             i, part = divmod(index, parts)
             top, bottom = part * height // parts, (part + 1) * height // parts
             pixels = np.mgrid[top:bottom, :width][::-1].reshape(2, -1).T + 0.5
-            rays, origin = cameras[i].directions(pixels)[0], tuple(cameras.positions[i])
-            _shade(self._solids, self._nodes, origin, rays, out[i, top:bottom].reshape(-1, 5))
+            self._fill(out[i, top:bottom].reshape(-1, 5), cameras[i], pixels)
 
         parallel(job, range(n * parts))
         return out[..., :3], out[..., 3], out[..., 4].astype(int)
+
+    def colors(self, camera: Cameras, pixels: Array) -> Array:
+        """(P, 3) the colours at `pixels` (P, 2) of one camera."""
+        out = np.empty((len(pixels), 5), np.float32)
+        step = min(len(pixels) // cores() + 1, _TILE)
+        parts = [slice(first, first + step) for first in range(0, len(pixels), step)]
+        parallel(lambda part: self._fill(out[part], camera, pixels[part]), parts)
+        return out[:, :3]
+
+    def _fill(self, out: Array, camera: Cameras, pixels: Array) -> None:
+        origin = tuple(camera.positions[0])
+        _shade(self._solids, self._nodes, origin, camera.directions(pixels)[0], out)
 
 
 def _hierarchy(low: Array, high: Array, members: Array) -> list[list[float]]:

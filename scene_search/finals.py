@@ -1,0 +1,93 @@
+"""Choosing the views to return: distinct ones, re-scored so that a lucky spike cannot win."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from scene_search.cameras import Cameras
+from scene_search.evaluate import Evaluator, Record
+from scene_search.space import PoseSpace
+from scene_search.views import render
+
+_SPARES = 3  # finalists beyond those that are returned
+_JITTER = 0.01  # of the field of view
+_SHAKES = (1, 0, -1)  # a finalist's looks, in turn: jittered, as it is, and jittered the other way
+
+
+def ranked(records: Sequence[Record]) -> list[Record]:
+    """The scored records, best first; the earlier wins a tie."""
+    return sorted((r for r in records if r.outcome == "scored"), key=lambda r: -r.score)
+
+
+def cameras_of(records: Sequence[Record]) -> Cameras:
+    """The records' cameras as one batch."""
+    none = Cameras(np.empty((0, 4, 4)), 1, (1, 1))
+    return Cameras.concatenate([none, *(record.camera for record in records)])
+
+
+def distinct(records: Sequence[Record], space: PoseSpace, count: int) -> list[Record]:
+    """The first `count` records whose view is not much the same as an earlier one's.
+
+    Views differ once they are a tenth of the space's diagonal apart, or turned by a quarter
+    of the field of view, or zoomed by 40%; smaller differences add in quadrature. Between views
+    of one located subject, 15 degrees around it takes the place of the turn.
+    """
+    if not records:
+        return []
+    cameras = cameras_of(records)
+    diagonal = np.linalg.norm([np.ptp(space.ranges[axis]) for axis in "xyz"]) or np.inf
+    fov = np.radians(cameras.fov.min(axis=1))
+    subjects = np.array([id(record.subject) for record in records])
+    chosen, free = list[Record](), np.ones(len(records), bool)
+    while free.any() and len(chosen) < count:
+        i = int(free.argmax())
+        chosen.append(records[i])
+        moved = np.linalg.norm(cameras.positions - cameras.positions[i], axis=1) / (diagonal / 10)
+        turned = np.linalg.norm(cameras.rotations - cameras.rotations[i], axis=(1, 2)) / 2**0.5
+        turned /= np.radians(15) if records[i].subject else fov[i] / 4
+        zoomed = np.log(fov / fov[i]) / np.log(1.4)
+        free &= (moved**2 + turned**2 + zoomed**2 > 1) | (subjects != subjects[i])
+    return chosen
+
+
+def looks_for(budget: int, top: int) -> int:
+    """How many of `budget` evaluations go to finalists: none, unless each can have one."""
+    looks = min(budget // 4, len(_SHAKES) * (top + min(top, _SPARES)))
+    return looks if looks >= top else 0
+
+
+def rescore(
+    groups: Sequence[Sequence[Record]], evaluate: Evaluator, space: PoseSpace, top: int, looks: int
+) -> tuple[list[list[Record]], list[Record]]:
+    """Each group's finalists with their steady scores, and a record for each of the `looks`.
+
+    A steady score is the lower median of a finalist's looks, which are rendered at full quality.
+    """
+    wanted = max(top, looks // len(_SHAKES) // max(len(groups), 1))
+    finalists = [distinct(ranked(group), space, wanted) for group in groups]
+    everyone = [record for group in finalists for record in group]
+    if not everyone or looks < len(everyone):
+        return finalists, []
+    rng, steady, spent = np.random.default_rng(0), {}, list[Record]()
+    for place, record in enumerate(everyone):
+        count = len(range(place, looks, len(everyone)))
+        axes = rng.standard_normal((count, 3)).repeat(len(_SHAKES), axis=0)[:count]
+        axes *= np.resize(_SHAKES, (count, 1)) / np.linalg.norm(axes, axis=1, keepdims=True)
+        turns = Rotation.from_rotvec(axes * _JITTER * record.camera.fov.min(), degrees=True)
+        cameras = record.camera[[0] * count]
+        poses = cameras.poses.copy()
+        poses[:, :3, :3] = cameras.rotations @ turns.as_matrix()
+        views = render(evaluate.renderer, cameras.replace(poses=poses), still=True)
+        again = evaluate.score(views, [record.coverage] * count)
+        spent += again
+        # A view at the very edge of a constraint is not blamed for a jitter that crosses it.
+        middle = sorted(again, key=lambda r: -np.inf if np.isnan(r.score) else r.score)
+        typical = middle[(count - 1) // 2]
+        if typical.outcome != "failed":
+            steady[id(record)] = replace(record, score=typical.score, parts=typical.parts)
+    kept = [ranked([steady[id(r)] for r in group if id(r) in steady]) for group in finalists]
+    return kept, spent

@@ -1,0 +1,1 @@
+"""Pretrained networks, each loaded once and shared by the scorers that use it."""

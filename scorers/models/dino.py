@@ -1,0 +1,62 @@
+"""DINOv2 (Oquab et al., 2023): features of each patch of a picture, with no use of text."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from transformers import Dinov2Model
+
+from scene_search.cameras import Array
+from scorers.models.shared import IMAGENET, Runtime, loading, pretrained, remembered, unit_rows
+
+
+class Features(NamedTuple):
+    """Of N pictures, on a grid of R by C patches.
+
+    Attributes:
+        whole: (N, E) of length one.
+        patches: (N, R, C, E) of length one.
+        attention: (N, R, C) how much the picture's summary draws on each patch; the mean is 1.
+    """
+
+    whole: Array
+    patches: Array
+    attention: Array
+
+
+class Dino:
+    def __init__(self, name: str, runtime: Runtime) -> None:
+        with loading(name, "model=FOLDER"):
+            self._model = pretrained(Dinov2Model, name, runtime)
+        self._runtime = runtime
+        runtime.reduce(self._model)
+        self.settings = {"model": name, "precision": runtime.precision}
+
+    @remembered
+    @torch.inference_mode()
+    def embed(self, images: Array, patches: int = 256) -> Features:
+        """For images (N, H, W, 3), scaled to about so many patches."""
+        model, shape = self._model, np.array(images.shape[1:3])
+        grid = np.clip(np.round(shape * np.sqrt(patches / shape.prod())), 2, patches // 2).astype(
+            int
+        )
+        size, last = tuple((grid * model.config.patch_size).tolist()), model.encoder.layer[-1]
+        tokens, attention, heads = [], [], model.config.num_attention_heads
+        for batch in self._runtime.pixels(images, size, IMAGENET):
+            hidden = model.embeddings(batch)
+            for layer in model.encoder.layer[:-1]:
+                hidden = layer(hidden)
+            normal = last.norm1(hidden)
+            query = last.attention.q_proj(normal[:, :1]).unflatten(-1, (heads, -1))
+            keys = last.attention.k_proj(normal[:, 1:]).unflatten(-1, (heads, -1))
+            weights = ((query * keys).float().sum(dim=-1) / keys.shape[-1] ** 0.5).softmax(dim=1)
+            attention.append(weights.mean(dim=-1).cpu().numpy() * weights.shape[1])
+            tokens.append(unit_rows(model.layernorm(last(hidden))))
+        joined, layout = np.concatenate(tokens), (len(images), *grid)
+        return Features(
+            joined[:, 0],
+            joined[:, 1:].reshape(*layout, -1),
+            np.concatenate(attention).reshape(layout),
+        )

@@ -1,0 +1,47 @@
+"""The boxes in a scene's photos. They do not depend on the query, so they are found once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from scene_search.cameras import Array, Cameras
+from scene_search.progress import progress_bar
+from scene_search.survey import Survey
+from scorers.cache import cached
+from scorers.cropping import crop, upright
+from scorers.models.owl import Boxes, Owl
+from scorers.models.shared import digest
+
+PHOTOS = 192
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """For each of N chosen photos: its number, the camera that the detector saw, and its boxes."""
+
+    photos: list[int]
+    cameras: Cameras
+    boxes: list[Boxes]
+
+    @classmethod
+    def of(cls, survey: Survey, owl: Owl) -> Index:
+        photos, given = survey.covering_photos(PHOTOS), survey.photo_cameras
+        cameras = [upright(given[i], survey.space.up, owl.side) for i in photos]
+        identity, boxes = getattr(survey.scene, "photos_id", None), []
+
+        def detect(number: int, camera: Cameras) -> dict[str, Array]:
+            (found,) = owl.detect(crop(survey.photo(number), camera)[None])
+            return found._replace(embeddings=found.embeddings.astype(np.float16))._asdict()
+
+        pairs = zip(photos, cameras, strict=True)
+        for number, camera in progress_bar(
+            "Indexing photos", len(photos), survey.progress, iterable=pairs, delay=1
+        ):
+            content = f"{identity} {number}" if identity else survey.photo(number).color
+            key = digest("boxes 1", owl.identity, content, *camera.arrays().values())
+            arrays = cached(key, partial(detect, number, camera))
+            boxes.append(Boxes(**{name: a.astype(np.float32) for name, a in arrays.items()}))
+        return cls(photos, Cameras.concatenate(cameras), boxes)

@@ -1,0 +1,224 @@
+"""The open-vocabulary object scorer, and `find`."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from scene_search.cameras import Array, Cameras
+from scene_search.errors import InputError
+from scene_search.loop import search
+from scene_search.result import Result
+from scene_search.scoring import Criterion, Verdict
+from scene_search.survey import Lead, Survey
+from scene_search.views import Renderer, Views
+from scorers.objects.framing import Shot, clarity, familiarity
+from scorers.pictures import Picture, read_picture
+
+if TYPE_CHECKING:
+    from scorers.models.shared import Precision
+    from scorers.objects.query import Judgement, Query
+
+_CANDIDATES = 8  # that are verified, at the least
+
+
+class Object(Criterion):
+    """Locates a thing in 3D from the photos, then scores views by how well they frame it.
+
+    Args:
+        text: a description, such as "a mug".
+        picture: or an example of it: a file, a PIL image or an array.
+        fill: the thing's diameter, as a share of the frame's shorter side.
+        place: where its middle sits, as shares of the frame from the top left.
+        like: one camera. Only the thing that it shows is kept, framed as there and from that side.
+        confidence: the least at which a candidate is reported.
+        most: how many instances to report.
+        detector, verifier, matcher: hub names or folders of OWL-ViT, of SigLIP (for a text) and
+            of DINOv2 (for a picture).
+    """
+
+    def __init__(
+        self,
+        text: str | None = None,
+        *,
+        picture: Picture | None = None,
+        fill: float = 0.6,
+        place: tuple[float, float] = (0.5, 0.5),
+        like: Cameras | None = None,
+        confidence: float = 0.5,
+        most: int = 5,
+        detector: str | Path = "google/owlvit-base-patch32",
+        verifier: str | Path = "google/siglip-base-patch16-224",
+        matcher: str | Path = "facebook/dinov2-small",
+        device: str | None = None,
+        precision: Precision = "auto",
+    ) -> None:
+        if (picture is None) == (text is None) or (text is not None and not text.strip()):
+            raise InputError('give either a description, such as "a mug", or a picture')
+        if not (0 < confidence < 1 and most >= 1 and (like is None or len(like) == 1)):
+            raise InputError(
+                "confidence lies between 0 and 1, most is positive, like is one camera"
+            )
+        from scorers.models.shared import Runtime  # torch loads only once a model is wanted
+
+        self.text, self.shot, self.like = text, Shot(fill, place), like
+        self.confidence, self.most, self._runtime = confidence, most, Runtime.of(device, precision)
+        self._picture = None if picture is None else read_picture(picture)
+        self._label = text or (
+            Path(picture).name if isinstance(picture, str | Path) else "a picture"
+        )
+        self._models = str(detector), str(verifier if text else matcher)
+        self._sides: dict[Lead, tuple[Array, Array]] = {}
+
+    @property
+    def name(self) -> str:
+        return f"object:{self._label}"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        like = None if self.like is None else self.like.poses[0].tolist()
+        models = {"models": self._models, "precision": self._runtime.precision}
+        return (
+            models
+            | vars(self.shot)
+            | {"like": like, "confidence": self.confidence, "most": self.most}
+        )
+
+    def prepare(self, survey: Survey) -> Object:
+        from scorers.models.owl import Owl
+        from scorers.models.shared import shared
+        from scorers.objects.index import Index
+        from scorers.objects.locate import locate
+        from scorers.objects.query import Crops
+
+        if survey.coverage is None:
+            raise InputError(f"{self.name} needs a scene with cameras and depth")
+        if survey.allowance < (needed := self.needs):
+            raise InputError(
+                f"{self.name} needs {needed} close-ups, and a search gives up to half "
+                f"its budget to those: it has {survey.allowance}. Raise the budget"
+            )
+        owl = shared(Owl, self._models[0], self._runtime)
+        query, index = self._query(owl), Index.of(survey, owl)
+        count = max(_CANDIDATES, self.most + 3)
+        crops = Crops(survey, index)
+        judged = query.verify(locate(survey, index, query.propose(index), count + 4)[:count], crops)
+
+        ready = copy.copy(self)
+        ready.looks, ready._sides, ready._coverage = crops.made, {}, survey.coverage
+        for candidate, odds, evidence in ready._chosen(judged):
+            photos = index.cameras
+            if self.like is not None:
+                photos, evidence = self.like, np.ones(1)
+            best = np.argsort(-evidence, kind="stable")[: np.count_nonzero(evidence)]
+            sphere = candidate.centre, candidate.radius
+            cameras = ready.shot.cameras(survey, photos[best], *sphere)
+            ready._sides[Lead(*sphere, float(special.expit(odds)), cameras)] = (
+                photos.positions,
+                evidence,
+            )
+        ready.leads = ready.answers = list(ready._sides)
+        return ready
+
+    @property
+    def needs(self) -> int:
+        """The fewest close-ups with which it can tell the thing from others."""
+        return max(_CANDIDATES, self.most + 3) * (1 if self.text else 8)
+
+    def __call__(self, views: Views) -> Array:
+        return self.explain(views).scores
+
+    def explain(self, views: Views) -> Verdict:
+        if self.answers is None:
+            raise InputError(
+                f"{self.name} must see the scene first: use search, or prepare(survey)"
+            )
+        quality = np.zeros((len(self.leads) + 1, len(views)))
+        for row, (lead, sides) in zip(quality[1:], self._sides.items(), strict=True):
+            row[:] = self.shot.fit(views.cameras, lead) * clarity(views, lead.centre, lead.radius)
+            row *= familiarity(views.cameras, lead, *sides)
+        quality *= self._coverage(views.cameras) ** 2  # of two good shots, the better seen
+        best = quality.argmax(axis=0)
+        subjects = {i: self.leads[k - 1] for i, k in enumerate(best) if quality[k, i] > 0.01}
+        sure = np.array([0, *(lead.confidence for lead in self.leads)])
+        return Verdict(quality.max(axis=0) * sure[best], subjects=subjects)
+
+    def _query(self, owl: Any) -> Query:
+        from scorers.models.dino import Dino
+        from scorers.models.shared import shared
+        from scorers.models.siglip import Siglip
+        from scorers.objects.described import Described
+        from scorers.objects.shown import Shown
+
+        if self._picture is not None:
+            return Shown(*self._picture, owl, shared(Dino, self._models[1], self._runtime))
+        return Described(str(self.text), owl, shared(Siglip, self._models[1], self._runtime))
+
+    def _chosen(self, judged: list[Judgement]) -> list[Judgement]:
+        """The instances among the candidates. With `like`, the one in it, whose shot is adopted."""
+        chosen: list[Judgement] = []
+        least = special.logit(self.confidence)
+        for each in judged:
+            # A close-up of half a bicycle is a bicycle too. If the whole is believable, and the
+            # detector much prefers it, it is the answer.
+            part = each.candidate
+            wholes = [
+                other._replace(odds=each.odds)
+                for other in judged
+                if other.odds >= max(least + 1, each.odds - 3)
+                and other.candidate.overlaps(part)
+                and other.candidate.radius > part.radius
+                and other.candidate.strength > 1.5 * part.strength
+            ]
+            each = next(iter(wholes), each)
+            # A further instance must be surer than the first need be, and nearly as sure as it is.
+            bar = np.clip(judged[0].odds - 1.5, least + 1, least + 3) if chosen else least
+            if each.odds >= bar and not any(each.candidate.overlaps(c) for c, _, _ in chosen):
+                chosen.append(each)
+        if self.like is None:
+            return chosen[: self.most]
+        shots = [Shot.taken_by(self.like, c.centre, c.radius) for c, _, _ in chosen]
+        shown = [(shot, each) for shot, each in zip(shots, chosen, strict=True) if shot]
+        if not shown:
+            return []
+        self.shot, each = min(
+            shown, key=lambda p: np.hypot(*np.subtract(p[0].place, self.shot.place))
+        )
+        return [each]
+
+
+def find(
+    scene: Renderer,
+    text: str | None = None,
+    *,
+    picture: Picture | None = None,
+    size: tuple[int, int] | None = None,
+    views: int = 1,
+    seed: int = 0,
+    progress: bool | None = None,
+    **options: Any,
+) -> Result:
+    """Find a thing and frame it: `search` with an `Object`, which takes the other `options`.
+
+    Args:
+        size: (width, height) of the pictures.
+        views: how many distinct views to return of each instance.
+    """
+    scorer = Object(text, picture=picture, **options)
+    budget = max(4 * scorer.needs, 128) + 48 * (max(views, 1) - 1)
+    return search(
+        scene,
+        scorer,
+        strategy="orbit",
+        budget=budget,
+        seed=seed,
+        size=size,
+        resolution=64,
+        starts=8,
+        top=views,
+        progress=progress,
+    )
