@@ -11,17 +11,23 @@ if TYPE_CHECKING:
     from scene_search.evaluate import Evaluator as Evaluator
     from scene_search.evaluate import Feedback as Feedback
     from scene_search.evaluate import Record as Record
-    from scene_search.loop import Progress as Progress
+    from scene_search.log import Log as Log
     from scene_search.loop import search as search
+    from scene_search.problem import Progress as Progress
+    from scene_search.recipes import Recipe as Recipe
     from scene_search.result import Result as Result
     from scene_search.scoring import Criterion as Criterion
+    from scene_search.scoring import Mark as Mark
     from scene_search.scoring import Scorer as Scorer
+    from scene_search.scoring import Verdict as Verdict
     from scene_search.space import PoseSpace as PoseSpace
     from scene_search.strategies import EGPS as EGPS
     from scene_search.strategies import GRS as GRS
     from scene_search.strategies import PIBS as PIBS
     from scene_search.strategies import Nevergrad as Nevergrad
-    from scene_search.strategies import Orbit as Orbit
+    from scene_search.strategies import Optuna as Optuna
+    from scene_search.strategies import Pan as Pan
+    from scene_search.strategies import Scout as Scout
     from scene_search.strategy import BoxStrategy as BoxStrategy
     from scene_search.strategy import Candidates as Candidates
     from scene_search.strategy import Strategy as Strategy
@@ -40,11 +46,14 @@ _MODULES = {
     "coverage": ["Coverage"],
     "errors": ["InputError", "TellError"],
     "evaluate": ["Evaluator", "Feedback", "Record"],
-    "loop": ["Progress", "search"],
+    "log": ["Log"],
+    "loop": ["search"],
+    "problem": ["Progress"],
+    "recipes": ["Recipe"],
     "result": ["Result"],
-    "scoring": ["Criterion", "Scorer"],
+    "scoring": ["Criterion", "Mark", "Scorer", "Verdict"],
     "space": ["PoseSpace"],
-    "strategies": ["EGPS", "GRS", "PIBS", "Nevergrad", "Orbit"],
+    "strategies": ["EGPS", "GRS", "PIBS", "Nevergrad", "Optuna", "Pan", "Scout"],
     "strategy": ["BoxStrategy", "Candidates", "Strategy"],
     "survey": ["Lead", "Survey"],
     "transforms": ["read_cameras"],

@@ -1,5 +1,8 @@
 """Errors whose message is meant for the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """A file, folder or setting cannot be used. The message names it and the cause."""
@@ -7,3 +10,14 @@ class InputError(ValueError):
 
 class TellError(ValueError):
     """A `tell` was repeated, foreign or of the wrong length. The strategy is unchanged."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Say which extra to install if an import fails."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'{purpose} needs {error.name}; install it with pip install "scene-search[{extra}]"'
+        ) from error

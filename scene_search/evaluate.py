@@ -18,6 +18,7 @@ from scene_search.views import Renderer, Views, render
 Outcome = Literal["scored", "failed", "untrusted", "infeasible"]
 
 TRUST = 0.8
+CELLS = 8  # a side, of a record's depth
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Record:
         coverage: from 0 to 1; None if the renderer has no depth or no cameras.
         shortfall: how far an `untrusted` or `infeasible` view is from being allowed.
         subject: the lead that it shows, if the scorer located any.
-        focus: the point that it looks at: the subject's centre, or the surface in mid frame.
+        box: left, top, right and bottom of the scorer's evidence, as shares of the frame.
+        depth: (8, 8) z-depth at the middles of a grid of cells; infinite where nothing is solid.
     """
 
     camera: Cameras
@@ -41,7 +43,8 @@ class Record:
     coverage: float | None = None
     shortfall: float = 0.0
     subject: Lead | None = None
-    focus: tuple[float, ...] | None = None
+    box: tuple[float, ...] | None = None
+    depth: Array | None = field(default=None, compare=False, repr=False)
 
 
 class Evaluator:
@@ -65,8 +68,8 @@ class Evaluator:
         self.renderer, self.scorer, self.trust = renderer, as_scorer(scorer), trust
         self.coverage = coverage or Coverage.of(renderer)
 
-    def __call__(self, cameras: Cameras, *, still: bool = False) -> list[Record]:
-        """A record for each camera. `still` renders at the renderer's highest quality."""
+    def __call__(self, cameras: Cameras) -> list[Record]:
+        """A record for each camera."""
         if not len(cameras):
             return []
         shares = self.coverage(cameras).tolist() if self.coverage else [None] * len(cameras)
@@ -76,24 +79,27 @@ class Evaluator:
             if share is not None and share < self.trust
         }
         if trusted := [i for i in range(len(cameras)) if i not in records]:
-            views = render(self.renderer, cameras[trusted], still=still)
-            scored = self.score(views, [shares[i] for i in trusted])
+            views = render(self.renderer, cameras[trusted])
+            scored = self._score(views, [shares[i] for i in trusted])
             records.update(zip(trusted, scored, strict=True))
         return [records[i] for i in range(len(cameras))]
 
-    def score(self, views: Views, coverages: Sequence[float | None]) -> list[Record]:
-        """Records for views that are already rendered and trusted."""
+    def again(self, cameras: Cameras, coverage: float | None = None) -> list[Record]:
+        """Records at the renderer's highest quality, for cameras that are already trusted."""
+        return self._score(render(self.renderer, cameras, still=True), [coverage] * len(cameras))
+
+    def _score(self, views: Views, coverages: Sequence[float | None]) -> list[Record]:
         verdict, records = self.scorer.explain(views), []
-        for i, (camera, focus) in enumerate(zip(views.cameras, _foci(views), strict=True)):
+        for i, (camera, depth) in enumerate(zip(views.cameras, _coarse(views), strict=True)):
             score, subject = float(verdict.scores[i]), verdict.subjects.get(i)
             shortfall = float(np.broadcast_to(verdict.shortfall, len(views))[i])
             outcome: Outcome = "infeasible" if shortfall > 0 else "scored"
             if not np.isfinite(score + shortfall):
                 score, outcome, shortfall = np.nan, "failed", 0.0
             parts = {name: float(values[i]) for name, values in verdict.parts.items()}
-            focus = tuple(subject.centre.tolist()) if subject else focus
+            box = tuple(map(float, verdict.boxes[i])) if i in verdict.boxes else None
             records.append(
-                Record(camera, score, outcome, parts, coverages[i], shortfall, subject, focus)
+                Record(camera, score, outcome, parts, coverages[i], shortfall, subject, box, depth)
             )
         return records
 
@@ -125,16 +131,10 @@ class Feedback:
         return self._low - (self._high - self._low or abs(self._low) or 1) * (1 + grade)
 
 
-def _foci(views: Views) -> list[tuple[float, ...] | None]:
-    """For each view, the point straight ahead at the median depth of the frame's middle half."""
+def _coarse(views: Views) -> list[Array | None]:
     if views.depth is None:
         return [None] * len(views)
-    rows, columns = (np.linspace(n / 4, 3 * n / 4, 8).astype(int) for n in views.cameras.shape)
-    middles = solid_depth(views)[:, rows[:, None], columns]
-    cameras = views.cameras
-    return [
-        tuple((start + ahead * np.median(depth[hit])).tolist()) if hit.any() else None
-        for start, ahead, depth, hit in zip(
-            cameras.positions, cameras.forward, middles, np.isfinite(middles), strict=True
-        )
-    ]
+    rows, columns = (
+        ((np.arange(CELLS) + 0.5) * n / CELLS).astype(int) for n in views.cameras.shape
+    )
+    return list(solid_depth(views)[:, rows[:, None], columns])

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from scene_search.cameras import Cameras
-from scene_search.evaluate import Evaluator, Record
+from scene_search.evaluate import Record
 from scene_search.space import PoseSpace
-from scene_search.views import render
 
 _SPARES = 3  # finalists beyond those that are returned
 _JITTER = 0.01  # of the field of view
@@ -61,11 +60,15 @@ def looks_for(budget: int, top: int) -> int:
 
 
 def rescore(
-    groups: Sequence[Sequence[Record]], evaluate: Evaluator, space: PoseSpace, top: int, looks: int
+    groups: Sequence[Sequence[Record]],
+    look: Callable[[Cameras, float | None], list[Record]],
+    space: PoseSpace,
+    top: int,
+    looks: int,
 ) -> tuple[list[list[Record]], list[Record]]:
     """Each group's finalists with their steady scores, and a record for each of the `looks`.
 
-    A steady score is the lower median of a finalist's looks, which are rendered at full quality.
+    A steady score is the lower median of a finalist's looks, which `Evaluator.again` takes.
     """
     wanted = max(top, looks // len(_SHAKES) // max(len(groups), 1))
     finalists = [distinct(ranked(group), space, wanted) for group in groups]
@@ -81,8 +84,7 @@ def rescore(
         cameras = record.camera[[0] * count]
         poses = cameras.poses.copy()
         poses[:, :3, :3] = cameras.rotations @ turns.as_matrix()
-        views = render(evaluate.renderer, cameras.replace(poses=poses), still=True)
-        again = evaluate.score(views, [record.coverage] * count)
+        again = look(cameras.replace(poses=poses), record.coverage)
         spent += again
         # A view at the very edge of a constraint is not blamed for a jitter that crosses it.
         middle = sorted(again, key=lambda r: -np.inf if np.isnan(r.score) else r.score)

@@ -2,40 +2,37 @@
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from scene_search.evaluate import Record
 from scene_search.finals import cameras_of
+from scene_search.pages import chart, new_axes, page, picture
 from scene_search.result import Result
+from scene_search.views import render
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
-       max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
-h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin-top: 2rem }
-section { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)) }
-section.pair { grid-template-columns: repeat(auto-fit, minmax(min(20rem, 100%), 1fr)) }
-p { white-space: pre-line } figure { margin: 0 } figcaption { color: #4a5568; overflow-wrap: anywhere }
-img { display: block; width: 100%; max-height: 70vh; object-fit: contain; object-position: left }
-th { text-align: left; padding-right: 2rem; font-weight: 600 } td { overflow-wrap: anywhere }
-"""
 _START, _FOUND, _BEST = "#8a94a6", "#3b82c4", "#d1342f"
 _MOST_POINTS = 2000  # longer histories are thinned, to keep the page small
 
 
-def report_page(result: Result, stills: Sequence[Image.Image], before: Image.Image | None) -> str:
-    """HTML with the best views beside the best training view, the scores, and a map."""
-    views = [
-        _view(still, record, f"View {rank}{' (a training pose)' * result.is_start(record)}")
-        for rank, (still, record) in enumerate(zip(stills, result.best, strict=True), 1)
-    ]
+def report_page(
+    result: Result,
+    stills: Sequence[Image.Image],
+    overlays: dict[int, Image.Image],
+    before: Image.Image | None,
+) -> str:
+    """HTML with the best views beside the best training view, the scores, and a map.
+
+    Args:
+        overlays: by rank, from 1.
+    """
+    views = _views(result, stills)
+    seen = "".join(picture(image, f"View {rank}") for rank, image in overlays.items())
+    seen = f"<h2>What the scorer saw</h2><section>{seen}</section>" if seen else ""
     lead = views[:1]
     if before and result.best_start:
         lead.append(_view(before, result.best_start, "Best training view"))
@@ -43,60 +40,54 @@ def report_page(result: Result, stills: Sequence[Image.Image], before: Image.Ima
     facts |= {"starting views": len(result.start), "stopped by": result.stopped}
     facts |= {f"{phase} time": f"{seconds:.1f} s" for phase, seconds in result.seconds.items()}
     rows = "".join(f"<tr><th>{escape(k)}<td>{escape(str(v))}" for k, v in facts.items())
-    title = escape(str(result.settings.get("scorer", "Search")))
     others = f"<h2>Other distinct views</h2><section>{''.join(views[1:])}</section>"
     charts = ""
     if result.start or result.history:
         charts = (
             f'<h2>The search</h2><section class="pair">{_scores(result)}{_map(result)}</section>'
         )
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>scene-search: {title}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
-<h1>{title}</h1>
-<p>{escape(result.summary())}</p>
+    body = f"""<p>{escape(result.summary())}</p>
 <section class="pair">{"".join(lead)}</section>
 {others if views[1:] else ""}
+{seen}
 {charts}
 <h2>Settings</h2>
-<table>{rows}</table>
-</html>
-"""
+<table>{rows}</table>"""
+    return page(str(result.settings["scorer"]), body)
 
 
-def _figure(data: io.BytesIO, kind: str, caption: str) -> str:
-    source = f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
-    text = escape(caption)
-    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+def notebook_cell(result: Result) -> str:
+    """HTML with the summary and the best views, which leaves the page's own style alone."""
+    small = result.cameras.resized(_fitted(result.space.size, 480))
+    stills = [Image.fromarray(render(result.renderer, c, still=True).to_uint8()[0]) for c in small]
+    return (
+        f'<p style="white-space: pre-line">{escape(result.summary())}</p><div style="display: grid;'
+        f' grid-template-columns: repeat(auto-fill, minmax(20rem, 1fr))">'
+        f"{''.join(_views(result, stills))}</div>"
+    )
+
+
+def _fitted(size: tuple[int, int], longest: int) -> Any:
+    return np.ceil(np.multiply(size, min(longest / max(size), 1)))
+
+
+def _views(result: Result, stills: Sequence[Image.Image]) -> list[str]:
+    return [
+        _view(still, record, f"View {rank}{' (a training pose)' * result.is_start(record)}")
+        for rank, (still, record) in enumerate(zip(stills, result.best, strict=True), 1)
+    ]
 
 
 def _view(still: Image.Image, record: Record, label: str) -> str:
-    small, data = still.copy(), io.BytesIO()
-    small.thumbnail((1024, 1024))
-    small.save(data, "JPEG", quality=90)
     parts = "".join(f"; {name} {value:.4g}" for name, value in record.parts.items())
     parts += f"; coverage {record.coverage:.0%}" if record.coverage is not None else ""
     parts += f"; confidence {record.subject.confidence:.2f}" if record.subject else ""
-    return _figure(data, "jpeg", f"{label}: score {record.score:.4g}{parts}")
-
-
-def _axes() -> Any:
-    axes = Figure(figsize=(5.5, 4), layout="constrained").subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
-
-
-def _chart(axes: Any, caption: str) -> str:
-    data = io.BytesIO()
-    axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    axes.figure.savefig(data, format="svg", metadata={"Date": None})
-    return _figure(data, "svg+xml", caption)
+    return picture(still, f"{label}: score {record.score:.4g}{parts}")
 
 
 def _scores(result: Result) -> str:
     shown = [record for record in result.history if record.outcome != "untrusted"]
-    axes, every = _axes(), 1 + len(shown) // _MOST_POINTS
+    axes, every = new_axes(), 1 + len(shown) // _MOST_POINTS
     scores = np.array([r.score if r.outcome == "scored" else np.nan for r in shown], float)
     counts = result.scorer.looks + np.arange(1, len(scores) + 1)
     axes.plot(counts[::every], scores[::every], ".", color=_FOUND, alpha=0.5, label="tried")
@@ -104,11 +95,11 @@ def _scores(result: Result) -> str:
     if result.best_start:
         axes.axhline(result.best_start.score, color=_START, ls="--", label="best training pose")
     axes.set(xlabel="evaluations", ylabel="score")
-    return _chart(axes, "Score against evaluations.")
+    return chart(axes, "Score against evaluations.")
 
 
 def _map(result: Result) -> str:
-    axes, level = _axes(), result.space.axes[:, :2]
+    axes, level = new_axes(), result.space.axes[:, :2]
     tried = [record for record in result.history if record.outcome != "untrusted"]
     tried = tried[:: 1 + len(tried) // _MOST_POINTS]
     groups = [
@@ -126,4 +117,4 @@ def _map(result: Result) -> str:
         axes.annotate(str(rank), spot, (5, 5), textcoords="offset points", weight="bold")
     axes.set_aspect("equal", "datalim")
     axes.margins(0.08)
-    return _chart(axes, "Where cameras went, seen from above, in the capture's units.")
+    return chart(axes, "Where cameras went, seen from above, in the capture's units.")

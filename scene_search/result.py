@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from scene_search.cameras import Cameras
 from scene_search.evaluate import Record
@@ -15,6 +15,9 @@ from scene_search.scoring import Criterion
 from scene_search.space import PoseSpace
 from scene_search.survey import Lead
 from scene_search.views import Renderer, Views, render
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 MEAN_OF = 10  # views averaged by mCVIR
 
@@ -33,6 +36,7 @@ class Result:
         stopped: what ended it: `budget`, `seconds`, `target`, `callback`, `untrusted` (too many
             poses were) or `not_found`.
         seconds: time spent to `prepare` the scorer, on the `start` and on the `search`.
+        log: the file that was written as it ran, if any.
     """
 
     renderer: Renderer
@@ -45,6 +49,7 @@ class Result:
     stopped: str
     settings: dict[str, Any]
     seconds: dict[str, float]
+    log: Path | None = None
 
     @property
     def evaluations(self) -> int:
@@ -78,6 +83,13 @@ class Result:
     def stills(self) -> Views:
         """The pictures of `best`, at the delivered size and the renderer's highest quality."""
         return render(self.renderer, self.cameras, still=True)
+
+    def overlays(self) -> list[Image]:
+        """The stills, with the scorer's masks and boxes drawn on them."""
+        from scene_search.overlays import overlay
+
+        stills = (render(self.renderer, camera, still=True) for camera in self.cameras)
+        return [overlay(still, self.scorer.marks(still)) for still in stills]
 
     @property
     def gain(self) -> float | None:
@@ -145,6 +157,11 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
 
+    def _repr_html_(self) -> str:
+        from scene_search.report import notebook_cell
+
+        return notebook_cell(self)
+
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write `result.json`, `history.jsonl`, the stills and `report.html` into `folder`."""
         from scene_search.saving import save_result
@@ -161,7 +178,7 @@ class Result:
             shown = any(record.subject is lead for record in self.best)
             lines.append(
                 f"{number}. At ({place}), {2 * lead.radius:.3g} across, confidence "
-                f"{lead.confidence:.2f}{'' if shown else '; no trusted view in the space shows it'}."
+                f"{lead.confidence:.2f}{'' if shown else '; no trusted view shows it'}."
             )
         return "\n".join(lines)
 

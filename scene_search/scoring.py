@@ -34,12 +34,23 @@ class Verdict:
         parts: the unweighted scores (N,) of any parts, by name.
         subjects: by view, the lead that it shows, if any.
         shortfall: (N,) above zero where a view breaks a constraint, and more the worse it does.
+        boxes: by view, where its evidence lies: left, top, right, bottom, as shares of the frame.
     """
 
     scores: Array
     parts: dict[str, Array] = field(default_factory=dict)
     subjects: dict[int, Lead] = field(default_factory=dict)
     shortfall: Array | float = 0.0
+    boxes: dict[int, Sequence[float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """Something to draw on a view: a `mask` (h, w) from 0 to 1, or a `box` as Verdict has them."""
+
+    label: str
+    mask: Array | None = None
+    box: Sequence[float] | None = None
 
 
 class Criterion:
@@ -49,11 +60,17 @@ class Criterion:
         leads: what `prepare` located. Every strategy starts from their cameras.
         answers: the leads to report, the surest first, if this scorer's job is to find something.
         looks: how many images `prepare` showed to a model. They count as evaluations.
+        size: the (width, height) that a search delivers, unless it is given another.
+        target: the score at which a search stops, unless it is given another.
+        weighs: False for a pure constraint, whose own score is always zero.
     """
 
     leads: Sequence[Lead] = ()
     answers: Sequence[Lead] | None = None
     looks = 0
+    size: tuple[int, int] | None = None
+    target: float | None = None
+    weighs = True
     __array_ufunc__ = None  # so that a NumPy weight on the left defers to __rmul__
 
     @property
@@ -66,7 +83,10 @@ class Criterion:
         return {}
 
     def __call__(self, views: Views) -> Array:
-        raise NotImplementedError
+        """(N,) scores. A subclass writes this, or `explain`."""
+        if type(self).explain is Criterion.explain:
+            raise NotImplementedError(f"{self.name} must define __call__ or explain")
+        return self.explain(views).scores
 
     def prepare(self, survey: Survey) -> Criterion:
         """The scorer to use on this scene. This one is left as it is, to serve other scenes."""
@@ -74,6 +94,10 @@ class Criterion:
 
     def explain(self, views: Views) -> Verdict:
         return Verdict(_one_each(self(views), self.name, len(views)))
+
+    def marks(self, view: Views) -> list[Mark]:
+        """What it sees in one view, for overlays."""
+        return []
 
     def __add__(self, other: ScorerLike) -> Sum:
         return Sum([(1.0, self), (1.0, other)]) if callable(other) else NotImplemented
@@ -145,6 +169,7 @@ class Sum(Criterion):
             inner = scorer.terms if isinstance(scorer, Sum) else [(1.0, as_scorer(scorer))]
             self.terms += [(weight * factor, part) for factor, part in inner]
         self.looks = sum(scorer.looks for _, scorer in self.terms)
+        self.size = next((scorer.size for _, scorer in self.terms if scorer.size), None)
         wanted = [scorer for weight, scorer in self.terms if weight > 0]
         self.leads = [lead for scorer in wanted for lead in scorer.leads]
         if sought := [scorer.answers for scorer in wanted if scorer.answers is not None]:
@@ -158,27 +183,32 @@ class Sum(Criterion):
     def settings(self) -> dict[str, Any]:
         return {scorer.name: scorer.settings for _, scorer in self.terms if scorer.settings}
 
-    def __call__(self, views: Views) -> Array:
-        return self.explain(views).scores
-
     def prepare(self, survey: Survey) -> Criterion:
-        share = replace(survey, allowance=survey.allowance // len(self.terms))
-        return Sum([(weight, scorer.prepare(share)) for weight, scorer in self.terms])
+        terms = []
+        for weight, scorer in self.terms:
+            terms.append((weight, ready := scorer.prepare(survey)))
+            survey = replace(survey, allowance=survey.allowance - ready.looks)
+        return Sum(terms)
+
+    def marks(self, view: Views) -> list[Mark]:
+        return [mark for _, scorer in self.terms for mark in scorer.marks(view)]
 
     def explain(self, views: Views) -> Verdict:
         total, shortfall = np.zeros((2, len(views)))
         parts, subjects = dict[str, Array](), dict[int, Lead]()
+        boxes = dict[int, Sequence[float]]()
         for weight, scorer in self.terms:
             name = scorer.name if scorer.name not in parts else f"{scorer.name} {len(parts) + 1}"
             verdict = scorer.explain(views)
-            parts[name] = verdict.scores
+            parts |= {name: verdict.scores} if scorer.weighs else {}
             parts |= {key: value for key, value in verdict.parts.items() if key not in parts}
             shortfall += verdict.shortfall
             if weight > 0 and (scorer.answers is not None or self.answers is None):
                 subjects = verdict.subjects | subjects
+            boxes = verdict.boxes | boxes if weight > 0 else boxes
             with np.errstate(invalid="ignore"):
                 total += weight * verdict.scores
-        return Verdict(total, parts, subjects, shortfall)
+        return Verdict(total, parts, subjects, shortfall, boxes)
 
 
 def as_scorer(scorer: ScorerLike) -> Criterion:

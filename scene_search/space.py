@@ -200,17 +200,19 @@ class PoseSpace:
         values = np.column_stack([local, np.degrees(yaw), np.degrees(pitch), np.log(zooms)])
         return self._build(values, (*_REQUIRED, "zoom"))
 
-    def turned_to(self, cameras: Cameras) -> PoseSpace:
-        """A copy whose angles and zoom reach those of `cameras`, with some room to spare."""
+    def holding(self, cameras: Cameras) -> PoseSpace:
+        """A copy that reaches the places, directions and zoom of `cameras`, with room to turn."""
         yaw, pitch, _ = _angles(self.axes.T @ cameras.rotations).T
         yaw = np.append(yaw, np.linspace(*self.ranges["yaw"], 73))
         low, high = _arc((yaw + 180) % 360 - 180)
         (down, up), zooms = self.ranges["pitch"], self.zoom(cameras)
-        return self.with_ranges(
-            yaw=(low, high) if high - low == 360 else (low - 5, high + 5),
-            pitch=(max(min(down, pitch.min() - 5), -90), min(max(up, pitch.max() + 5), 90)),
-            zoom=(min(1, zooms.min()), max(1, 1.25 * zooms.max())),
-        )
+        places = zip("xyz", ((cameras.positions - self.origin) @ self.axes).T, strict=True)
+        ranges = {n: (min(self.ranges[n][0], *v), max(self.ranges[n][1], *v)) for n, v in places}
+        ranges["yaw"] = (low, high) if high - low == 360 else (low - 5, high + 5)
+        ranges["pitch"] = max(min(down, pitch.min() - 5), -90), min(max(up, pitch.max() + 5), 90)
+        if not np.allclose(zooms, 1):
+            ranges["zoom"] = min(1, zooms.min()), max(1, 1.25 * zooms.max())
+        return self.with_ranges(**ranges)
 
     def deliver(self, cameras: Cameras) -> Cameras:
         """The same shots at the delivered size."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,6 +55,13 @@ class Views:
         rows = np.atleast_1d(np.arange(len(self))[index])  # type: ignore[index]
         depth, opacity = (None if a is None else a[rows] for a in (self.depth, self.opacity))
         return Views(self.cameras[rows], self.color[rows], depth, opacity)
+
+    @classmethod
+    def concatenate(cls, batches: Sequence[Views]) -> Views:
+        """Several batches of one size, in order."""
+        layers = ([getattr(b, name) for b in batches] for name in ("color", "depth", "opacity"))
+        joined: list[Any] = [None if each[0] is None else np.concatenate(each) for each in layers]
+        return cls(Cameras.concatenate([batch.cameras for batch in batches]), *joined)
 
     def to_uint8(self) -> Array:
         """(N, H, W, 3) colour as image files hold it."""

@@ -11,7 +11,7 @@ _BINS = (4, 4, 10, 10, 10)  # of the histograms over row, column, red, green and
 
 
 def foreground(image: Array, patches: Array, attention: Array) -> Array:
-    """(H, W) from 0 to 1, for an image (H, W, 3) with its patches (R, C, E) and attention (R, C)."""
+    """(H, W) from 0 to 1, for an image (H, W, 3), its patches (R, C, E) and attention (R, C)."""
     return _sharpened(image, subject(patches, attention))
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scene_search.cameras import Array
 from scene_search.errors import InputError
 from scene_search.scoring import Criterion, Verdict
 from scene_search.survey import Survey
@@ -75,9 +74,6 @@ class Text(Criterion):
         ready, located = copy.copy(self), sought.prepare(survey)
         ready.leads, ready.looks = located.leads, located.looks
         return ready
-
-    def __call__(self, views: Views) -> Array:
-        return self.explain(views).scores
 
     def explain(self, views: Views) -> Verdict:
         matches = (self._clip.embed_images(views.color) @ self._texts.T).astype(float)

@@ -8,15 +8,19 @@ from scene_search.errors import InputError
 from scene_search.plugins import load_attribute
 from scene_search.space import PoseSpace
 from scene_search.strategies.nevergrad import Nevergrad
-from scene_search.strategies.orbit import Orbit
+from scene_search.strategies.optuna import Optuna
+from scene_search.strategies.pan import Pan
 from scene_search.strategies.paper import EGPS, GRS, PIBS
+from scene_search.strategies.scout import Scout
 from scene_search.strategy import Strategy
 
-__all__ = ["EGPS", "GRS", "PIBS", "Factory", "Nevergrad", "Orbit", "make_strategy"]
+__all__ = ["EGPS", "GRS", "PIBS", "Factory", "Nevergrad", "Optuna", "Pan", "Scout", "make_strategy"]
 
 Factory = Callable[..., Strategy]
 
-_BY_NAME: dict[str, Factory] = {"grs": GRS, "pibs": PIBS, "egps": EGPS, "orbit": Orbit}
+_BY_NAME: dict[str, Factory] = {
+    kind.__name__.lower(): kind for kind in (Scout, EGPS, PIBS, GRS, Pan)
+}
 
 
 def find_strategy(strategy: str | Factory) -> Factory:
@@ -28,10 +32,12 @@ def find_strategy(strategy: str | Factory) -> Factory:
     name, colon, argument = strategy.partition(":")
     if name == "nevergrad":
         return partial(Nevergrad, optimizer=argument) if colon else Nevergrad
+    if name == "optuna":
+        return partial(Optuna, sampler=argument) if colon else Optuna
     if colon:
         return find_strategy(load_attribute(strategy))
     if name.lower() not in _BY_NAME:
-        choices = ", ".join([*_BY_NAME, "nevergrad:NAME", "module:attribute"])
+        choices = ", ".join([*_BY_NAME, "nevergrad:NAME", "optuna:NAME", "module:attribute"])
         raise InputError(f"unknown strategy {strategy!r}; choose from {choices}")
     return _BY_NAME[name.lower()]
 
@@ -44,8 +50,13 @@ def make_strategy(
     `search` offers `budget` and `batch_size`.
     """
     factory = find_strategy(strategy)
-    accepted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {})
+    accepted = hints_for(factory)
     return factory(space, seed=seed, **{k: v for k, v in hints.items() if k in accepted and v})
+
+
+def hints_for(factory: Factory) -> set[str]:
+    """The parameters that a factory names, and that a partial has not set."""
+    return inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {})
 
 
 def describe_strategy(strategy: str | Factory) -> str:

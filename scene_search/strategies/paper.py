@@ -102,11 +102,13 @@ class EGPS(Elitist):
         ranks = rng.integers(len(self.best_points), size=(2, n, self.tournament)).min(axis=-1)
         fitter, other = self.best_points[np.sort(ranks, axis=0)]
         blend = rng.uniform(-0.25, 0.75, shape) * (rng.random((n, 1)) < self.crossover)
-        children = fitter + blend * self.space.difference(other, fitter)
+        return self._mutated(fitter + blend * self.space.difference(other, fitter))
 
+    def _mutated(self, children: Array) -> Array:
+        rng, shape, n = self.rng, children.shape, len(children)
         mutated = rng.random(shape) < self.mutation
         mutated[np.arange(n), rng.integers(shape[1], size=n)] = True
         deviation = np.exp(rng.uniform(np.log(self.step[0]), np.log(self.step[1]), (n, 1)))
-        children += mutated * deviation * rng.standard_normal(shape)
+        children = children + mutated * deviation * rng.standard_normal(shape)
         # Reflect off the walls: clamping would ask for the same edge pose again and again.
         return np.where(self.space.periodic, children, 1 - np.abs(children % 2 - 1))

@@ -129,9 +129,6 @@ class Object(Criterion):
         """The fewest close-ups with which it can tell the thing from others."""
         return max(_CANDIDATES, self.most + 3) * (1 if self.text else 8)
 
-    def __call__(self, views: Views) -> Array:
-        return self.explain(views).scores
-
     def explain(self, views: Views) -> Verdict:
         if self.answers is None:
             raise InputError(
@@ -213,7 +210,6 @@ def find(
     return search(
         scene,
         scorer,
-        strategy="orbit",
         budget=budget,
         seed=seed,
         size=size,

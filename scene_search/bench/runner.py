@@ -1,0 +1,121 @@
+"""Running a bench, here or on an executor's workers."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from pathlib import Path
+from typing import Any
+
+from scene_search import __version__
+from scene_search.bench.runs import Run, Task, run
+from scene_search.bench.tables import Benchmark
+from scene_search.errors import InputError
+from scene_search.files import atomic, check_free
+from scene_search.log import strict
+from scene_search.progress import progress_bar
+from scene_search.recipes import fingerprint
+from scene_search.strategies import Factory, describe_strategy, find_strategy, hints_for
+
+OUTPUTS = ("results.csv", "tables.md", "report.html")
+
+
+def bench(
+    tasks: Sequence[Task],
+    strategies: Iterable[str | Factory] | Mapping[str, str | Factory],
+    *,
+    seeds: int | Iterable[int] = 3,
+    budgets: Sequence[int] = (50, 400),
+    out: str | Path | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Benchmark:
+    """Run every strategy on every task with every seed.
+
+    Args:
+        strategies: names or factories; a mapping gives them labels. The first is the one that the
+            tables compare with the best of the others.
+        seeds: how many, or which.
+        budgets: the evaluations at which strategies are ranked. One run gives them all, unless a
+            strategy plans by its budget.
+        out: a folder for the CSV, tables and report. Each run is kept there as it finishes, and
+            is not repeated unless its task, strategy or settings change.
+    """
+    if not isinstance(strategies, Mapping):
+        given = list(strategies)
+        if len(strategies := {describe_strategy(each): each for each in given}) < len(given):
+            raise InputError("two strategies have the same name; give a dict of labels")
+    factories = {name: find_strategy(strategy) for name, strategy in strategies.items()}
+    seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
+    budgets = sorted(set(budgets))
+    if not (tasks and factories and seeds and budgets) or budgets[0] < 1 or min(seeds) < 0:
+        raise InputError("a bench needs tasks, strategies, seeds from 0 up and positive budgets")
+    if len({task.name for task in tasks}) < len(tasks):
+        raise InputError("two tasks have the same name")
+    folder = None if out is None else Path(out).expanduser()
+    if folder:
+        check_free([folder / name for name in OUTPUTS], (folder / "runs").is_dir())
+
+    jobs, labels, keys = {}, [], {name: fingerprint(f) for name, f in factories.items()}
+    for task in tasks:
+        key = task.key
+        for seed, (name, factory) in itertools.product(seeds, factories.items()):
+            for budget in budgets if "budget" in hints_for(factory) else budgets[-1:]:
+                job = fingerprint([__version__, key, keys[name], seed, budget, budgets])
+                jobs[job] = task, key, factory, seed, budget, budgets
+                label = {"task": task.name, "strategy": name, "seed": seed, "budget": budget}
+                labels.append((job, label))
+
+    done = {job: kept for job in jobs if folder and (kept := _kept(folder, job))}
+    finishing = _finish({job: a for job, a in jobs.items() if job not in done}, executor)
+    bar = progress_bar("Runs", len(jobs), progress, initial=len(done))
+    with bar, contextlib.closing(finishing):  # type: ignore[type-var]
+        for job, finished in finishing:
+            done[job] = strict(finished)
+            if folder:
+                with atomic(folder / "runs" / f"{job}.json") as path:
+                    path.write_text(json.dumps(done[job]))
+            bar.update()
+    benchmark = Benchmark([label | done[job] for job, label in labels], budgets)
+    if folder:
+        from scene_search.bench.report import csv_text, report_page
+
+        texts = csv_text(benchmark), benchmark.markdown(), report_page(benchmark)
+        for name, text in zip(OUTPUTS, texts, strict=True):
+            with atomic(folder / name) as path:
+                path.write_text(text, encoding="utf-8", errors="replace", newline="")
+    return benchmark
+
+
+def _kept(folder: Path, job: str) -> Run | None:
+    try:
+        return json.loads((folder / "runs" / f"{job}.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _finish(jobs: dict[str, Any], executor: Executor | None) -> Iterator[tuple[str, Run]]:
+    """Each job's run as it finishes. After a failure, those already under way are still given."""
+    if executor is None:
+        yield from ((job, run(*arguments)) for job, arguments in jobs.items())
+        return
+    futures = {executor.submit(run, *arguments): job for job, arguments in jobs.items()}
+    failure = None
+    try:
+        for future in as_completed(futures):
+            if future.cancelled():
+                continue
+            if (error := future.exception()) is None:
+                yield futures[future], future.result()
+            elif failure is None:
+                failure = error
+                for other in futures:
+                    other.cancel()
+    finally:
+        for future in futures:
+            future.cancel()
+    if failure:
+        raise failure

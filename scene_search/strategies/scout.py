@@ -1,0 +1,195 @@
+"""The default strategy: it moves as a photographer would, and predicts before it pays to look."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from scene_search.cameras import Array, Cameras, unit
+from scene_search.space import PoseSpace
+from scene_search.strategies.surrogate import Surrogate
+from scene_search.strategy import BoxStrategy
+
+if TYPE_CHECKING:
+    from scene_search.evaluate import Record
+
+_BEST, _RECENT = 320, 256  # poses remembered, so that the cost of an ask stays flat
+_NEIGHBOURS = 80  # that a surrogate is fitted to
+_MOVES = 96  # that are considered from each base
+
+
+class Scout(BoxStrategy):
+    """Bayesian optimisation around a few good views, in terms of what each one looks at.
+
+    From each base it considers walking around the subject, reframing and closing in. A Gaussian
+    process on where the subject sits, how large it is and from which side it is seen predicts each
+    move's score, and whether it will be trusted. Only the most promising are asked for.
+
+    Args:
+        bases: how many distinct views it moves from at each ask.
+        stride: the most candidates that one ask gives.
+        daring: how many standard deviations of hope a prediction gets.
+    """
+
+    wants_records = True
+
+    def __init__(
+        self,
+        space: PoseSpace,
+        *,
+        seed: int | None = None,
+        bases: int = 3,
+        stride: int = 4,
+        daring: float = 1.0,
+        step: tuple[float, float] = (0.03, 0.5),
+        reach: float = 1.0,
+        patience: float = 2.0,
+    ) -> None:
+        if min(bases, stride) < 1:
+            raise ValueError("bases and stride must be at least 1")
+        super().__init__(space, seed=seed)
+        self.bases, self.stride, self.daring = bases, stride, daring
+        self.step, self.reach, self.patience = step, reach, patience
+        self._points, self._scores = np.empty((0, space.dimension)), np.empty(0)
+        self._records: list[Record | None] = []
+        self._sides = np.array([np.ptp(space.ranges[axis]) for axis in "xyz"])
+
+    def learn(self, points: Array, scores: Array, ids: Array | None) -> None:
+        self._points = np.concatenate([self._points, points])
+        self._scores = np.concatenate([self._scores, scores])
+
+    def study(self, points: Array, records: Sequence[Record | None]) -> None:
+        self._records += records
+        if (count := len(self._scores)) > _BEST + _RECENT:
+            best = np.argsort(-self._scores, kind="stable")[:_BEST]
+            kept = np.union1d(best, np.arange(count - _RECENT, count))
+            self._points, self._scores = self._points[kept], self._scores[kept]
+            self._records = [self._records[i] for i in kept]
+
+    def propose(self, n: int) -> Array:
+        trusted = np.array([not r or r.outcome != "untrusted" for r in self._records], bool)
+        usable = trusted & np.isfinite(self._scores)
+        if usable.sum() < 2 or np.ptp(self._scores[usable]) == 0:
+            return self._wander(n)
+        cameras, values = self.space.cameras(self._points), _tamed(self._scores, usable)
+        options, models = [], []
+        for base in self._bases(cameras, values, usable):
+            focus = self._focus(base, cameras[base])
+            moves = self._moves(base, cameras[base], focus)
+            known, tried = (
+                self._features(c, cameras[base], focus)
+                for c in (cameras, self.space.cameras(moves))
+            )
+            near = np.argsort(np.square(known - known[base]).sum(axis=1), kind="stable")
+            scored, near = near[usable[near]][:_NEIGHBOURS], near[:_NEIGHBOURS]
+            model = Surrogate(known[scored], values[scored], tried)
+            # The chance of being scored at all, from the verdicts nearby.
+            pull = 1 / (1e-3 + np.square(tried[:, None] - known[near]).sum(axis=-1)) ** 3
+            options.append((moves, pull @ usable[near] / pull.sum(axis=1)))
+            models.append(model)
+
+        chosen, best = [], max(model.best for model in models)
+        for _ in range(min(n, self.stride)):
+            gains = [
+                _improvement(m.mean - best, self.daring * m.deviation) * (0.02 + chance)
+                for m, (_, chance) in zip(models, options, strict=True)
+            ]
+            k, i = np.unravel_index(np.argmax(gains), np.shape(gains))
+            chosen.append(options[k][0][i])
+            options[k][1][i] = -1
+            models[k].expect(int(i))
+        return np.array(chosen)
+
+    def _wander(self, n: int) -> Array:
+        """With nothing to go on: anywhere, or from a known place in a new direction."""
+        points = self.rng.random((n, self.space.dimension))
+        if len(self._points):
+            points[::2, :3] = self.rng.choice(self._points, len(points[::2]))[:, :3]
+        return points
+
+    def _bases(self, cameras: Cameras, values: Array, usable: Array) -> list[int]:
+        """The best view, then others drawn by rank from among those unlike the ones before."""
+        bases, free = list[int](), usable.copy()
+        while free.any() and len(bases) < self.bases:
+            order = np.flatnonzero(free)[np.argsort(-values[free], kind="stable")]
+            rank = int(self.rng.pareto(1.0) * self.patience) if bases else 0
+            bases.append(base := int(order[rank % len(order)]))
+            features = self._features(cameras, cameras[base], self._focus(base, cameras[base]))
+            free &= np.square(features - features[base]).sum(axis=1) > self.reach**2
+        return bases
+
+    def _focus(self, index: int, camera: Cameras) -> Array:
+        """The point that a view is of: its subject, its evidence, or what is in mid frame."""
+        record = self._records[index]
+        if record and record.subject and camera.project(record.subject.centre[None])[1][0, 0] > 0:
+            return record.subject.centre
+        box = np.reshape(record and record.box or (0.25, 0.25, 0.75, 0.75), (2, 2))
+        depth = np.linalg.norm(self._sides) / 2 or 1.0
+        if record and record.depth is not None:
+            cells = np.clip(box * len(record.depth), 0, len(record.depth) - 1e-3).astype(int)
+            part = record.depth[cells[0, 1] : cells[1, 1] + 1, cells[0, 0] : cells[1, 0] + 1]
+            if len(solid := part[np.isfinite(part) & (part > 0)]):
+                depth = np.quantile(solid, 0.35)
+        return camera.positions[0] + depth * camera.directions(box.mean(axis=0) * camera.size)[0, 0]
+
+    def _features(self, cameras: Cameras, base: Cameras, focus: Array) -> Array:
+        """(N, 10) how each camera shows the focus. One unit makes a clearly different picture."""
+        offsets = focus - cameras.positions
+        distance = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
+        local = np.einsum("ni,nij->nj", offsets / distance, cameras.rotations)
+        frames = cameras.size / cameras.focal
+        widths = np.sqrt(frames * base.size / base.focal)
+        place = np.arctan2(local[:, :2], -local[:, 2:]) / widths
+        # Zooming and stepping closer both change the size, so they count as nearly the same.
+        size, roll = np.log(distance * frames[:, 1:]), cameras.rotations[:, :, 0] @ self.space.up
+        side = offsets / distance
+        return np.column_stack([place / 0.3, size / 0.5, np.log(distance), side / 0.45, roll / 0.2])
+
+    def _moves(self, index: int, camera: Cameras, focus: Array) -> Array:
+        """(M, D) points that keep the focus much as it is in the frame, but for one or two ways."""
+        rng, space, n = self.rng, self.space, _MOVES
+        made = rng.random((3, n, 1)) < 0.55
+        made[rng.integers(3, size=n), np.arange(n)] = True
+        walk, turn, close = made * np.exp(rng.uniform(*np.log(self.step), (n, 1)))
+        offset = camera.positions[0] - focus
+        distance, scale = np.linalg.norm(offset), np.exp(2 * close * rng.normal(size=(n, 1)))
+        sides = unit(unit(offset) + 1.2 * walk * rng.normal(size=(n, 3)))
+        zoomed = "zoom" in space.names and np.ptp(space.ranges["zoom"]) > 0
+        nearer = np.exp(walk * rng.normal(size=(n, 1))) if zoomed else 1 / scale
+        poses = np.repeat(camera.poses, n, axis=0)
+        poses[:, :3, 3] = focus + sides * distance * nearer
+        moved = space.points(camera[[0] * n].replace(poses=poses))
+        # A box may be thin next to the distance, so some walks are measured by the box.
+        steps = self._points[index] + walk * rng.normal(size=moved.shape)
+        moved[::3], moved[:, 3:] = steps[::3], steps[:, 3:]
+        positions = space.cameras(moved).positions
+
+        zooms = np.repeat(space.zoom(camera), n)
+        if zoomed:
+            zooms *= scale[:, 0] * np.linalg.norm(positions - focus, axis=1) / distance
+            zooms = np.clip(zooms, *space.ranges["zoom"])
+        place = np.nan_to_num(camera.project(focus[None])[0][0] / camera.size, nan=0.5)
+        place = place + 0.7 * turn * rng.normal(size=(n, 2))
+        if (record := self._records[index]) and record.box:
+            place[::4] = 0.5
+        aimed = space.points(space.aim(positions, focus, zooms, place))
+        if "roll" in space.names:
+            aimed[:, -1] = moved[:, -1]
+        return aimed
+
+
+def _tamed(scores: Array, usable: Array) -> Array:
+    """Scores about their top, with the bad ones squeezed so that a cliff does not set the scale."""
+    good = scores[usable]
+    top = good.max()
+    spread = top - np.quantile(good, 0.7) or top - good.min()
+    return -np.log1p((top - np.where(usable, scores, top)) / spread)
+
+
+def _improvement(lead: Array, deviation: Array) -> Array:
+    """The expected excess over zero of normal variables with means `lead`."""
+    z = lead / deviation
+    return lead * special.ndtr(z) + deviation * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
