@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from scene_search.cameras import Array, Cameras, spread_out
+from scene_search.errors import InputError
 from scene_search.views import Renderer, Views, render
 
 _MOST_PHOTOS = 320  # a larger capture is thinned evenly
@@ -127,7 +128,8 @@ class Coverage:
 
 def solid_depth(views: Views) -> Array:
     """(N, H, W) depth where a view is mostly opaque, and infinity elsewhere."""
-    assert views.depth is not None
+    if views.depth is None:
+        raise InputError("this needs depth, and the renderer gives none")
     solid = views.depth >= 0  # not NaN
     if views.opacity is not None:
         solid &= views.opacity > 0.5

@@ -62,6 +62,7 @@ class Criterion:
         looks: how many images `prepare` showed to a model. They count as evaluations.
         size: the (width, height) that a search delivers, unless it is given another.
         target: the score at which a search stops, unless it is given another.
+        passing: the least score that a constraint asks for, unless it is given a bound.
         weighs: False for a pure constraint, whose own score is always zero.
     """
 
@@ -70,6 +71,7 @@ class Criterion:
     looks = 0
     size: tuple[int, int] | None = None
     target: float | None = None
+    passing: float | None = None
     weighs = True
     __array_ufunc__ = None  # so that a NumPy weight on the left defers to __rmul__
 

@@ -30,6 +30,13 @@ def subject(patches: Array, attention: Array) -> Array:
     return special.expit(vote).reshape(attention.shape)
 
 
+def extent(weights: Array) -> list[float]:
+    """Left, top, right and bottom of nearly all of a mask (H, W), as shares of the frame."""
+    sums = (np.append(0, np.cumsum(weights.sum(axis=axis))) for axis in (0, 1))
+    ends = [np.interp([0.02, 0.98], s / s[-1], np.linspace(0, 1, len(s))) for s in sums]
+    return np.transpose(ends).ravel().tolist()
+
+
 def _sharpened(image: Array, coarse: Array) -> Array:
     """A coarse mask at the image's size, with its edges moved to where the colour changes."""
     shape = image.shape[:2]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scene_search.errors import InputError
-from scene_search.scoring import Criterion, Verdict
+from scene_search.scoring import Criterion, Mark, Verdict
 from scene_search.survey import Survey
 from scene_search.views import Views
 from scorers.objects.framing import clarity
@@ -72,8 +72,11 @@ class Text(Criterion):
         if not sought or survey.raw or not survey.coverage or survey.allowance < 2 * sought.needs:
             return self
         ready, located = copy.copy(self), sought.prepare(survey)
-        ready.leads, ready.looks = located.leads, located.looks
+        ready.leads, ready.looks, ready._object = located.leads, located.looks, located
         return ready
+
+    def marks(self, view: Views) -> list[Mark]:
+        return self._object.marks(view) if self._object and self.leads else []
 
     def explain(self, views: Views) -> Verdict:
         matches = (self._clip.embed_images(views.color) @ self._texts.T).astype(float)

@@ -9,7 +9,11 @@ import torch
 from transformers import Dinov2Model
 
 from scene_search.cameras import Array
-from scorers.models.shared import IMAGENET, Runtime, loading, pretrained, remembered, unit_rows
+from scorers.models.shared import Runtime, loading, pretrained, remembered, unit_rows
+from scorers.network import IMAGENET
+
+DINO = "facebook/dinov2-small"
+_EARLY = (0, 2, 5)
 
 
 class Features(NamedTuple):
@@ -19,18 +23,20 @@ class Features(NamedTuple):
         whole: (N, E) of length one.
         patches: (N, R, C, E) of length one.
         attention: (N, R, C) how much the picture's summary draws on each patch; the mean is 1.
+        texture: (N, T) the mean and spread of a few early layers over the picture.
     """
 
     whole: Array
     patches: Array
     attention: Array
+    texture: Array
 
 
 class Dino:
     def __init__(self, name: str, runtime: Runtime) -> None:
         with loading(name, "model=FOLDER"):
             self._model = pretrained(Dinov2Model, name, runtime)
-        self._runtime = runtime
+        self._runtime, self._size = runtime, torch.Size()
         runtime.reduce(self._model)
         self.settings = {"model": name, "precision": runtime.precision}
 
@@ -39,15 +45,17 @@ class Dino:
     def embed(self, images: Array, patches: int = 256) -> Features:
         """For images (N, H, W, 3), scaled to about so many patches."""
         model, shape = self._model, np.array(images.shape[1:3])
-        grid = np.clip(np.round(shape * np.sqrt(patches / shape.prod())), 2, patches // 2).astype(
-            int
-        )
+        grid = np.round(shape * np.sqrt(patches / shape.prod())).clip(2, patches // 2).astype(int)
         size, last = tuple((grid * model.config.patch_size).tolist()), model.encoder.layer[-1]
-        tokens, attention, heads = [], [], model.config.num_attention_heads
+        tokens, attention, texture, heads = [], [], [], model.config.num_attention_heads
         for batch in self._runtime.pixels(images, size, IMAGENET):
-            hidden = model.embeddings(batch)
-            for layer in model.encoder.layer[:-1]:
+            hidden, moments = self._tokens(batch), []
+            for number, layer in enumerate(model.encoder.layer[:-1]):
                 hidden = layer(hidden)
+                if number in _EARLY:
+                    mean = (early := hidden[:, 1:].float()).mean(dim=1)
+                    moments += [mean, ((early - mean[:, None]).abs().mean(dim=1) + 1e-4).log()]
+            texture.append(torch.cat(moments, dim=1).cpu().numpy())
             normal = last.norm1(hidden)
             query = last.attention.q_proj(normal[:, :1]).unflatten(-1, (heads, -1))
             keys = last.attention.k_proj(normal[:, 1:]).unflatten(-1, (heads, -1))
@@ -59,4 +67,14 @@ class Dino:
             joined[:, 0],
             joined[:, 1:].reshape(*layout, -1),
             np.concatenate(attention).reshape(layout),
+            np.concatenate(texture),
         )
+
+    def _tokens(self, pixels: torch.Tensor) -> torch.Tensor:
+        """The library's embeddings, without resampling the positions again for every batch."""
+        embeddings, size = self._model.embeddings, pixels.shape[2:]
+        patches = embeddings.patch_embeddings(pixels)
+        tokens = torch.cat([embeddings.cls_token.expand(len(pixels), -1, -1), patches], dim=1)
+        if size != self._size:
+            self._size, self._places = size, embeddings.interpolate_pos_encoding(tokens, *size)
+        return tokens + self._places

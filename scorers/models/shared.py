@@ -23,7 +23,6 @@ Precision = Literal["auto", "float32", "bfloat16", "int8"]
 Model = TypeVar("Model")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _BATCH = 16
 
 

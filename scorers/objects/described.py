@@ -50,12 +50,13 @@ class Described:
         self._detector = unit(
             [owl.embed_texts([p, f"a photo of {p}"]).mean(axis=0) for p in phrases]
         )
-        self._variants = self._embed(list(dict.fromkeys([text, *near_misses(text)])))
+        wordings = list(dict.fromkeys([*phrases, *near_misses(text)]))
+        self._variants, self._phrases = self._embed(wordings), len(phrases)
+        self._missed = [i for i, words in enumerate(wordings) if words in near_misses(text)]
         names = re.split(r",\s*|\n", (files(__package__) / "vocabulary.txt").read_text().strip())
         key = digest("names 1", siglip.identity, *names)
-        self._rivals = cached(key, lambda: {"names": self._embed([f"a {n}" for n in names])})[
-            "names"
-        ]
+        rivals = cached(key, lambda: {"names": self._embed([f"a {name}" for name in names])})
+        self._rivals = rivals["names"]
 
     def propose(self, index: Index) -> list[Array]:
         query = self._detector.astype(np.float32)
@@ -82,19 +83,20 @@ class Described:
             return sorted(each, key=lambda judgement: -judgement.odds)
 
         look([(c, witnesses[c][0]) for c in seen])
-        again = [j.candidate for j in judged()[:_SECOND_LOOKS] if j.odds > -4]
+        again = [j.candidate for j in judged()[: max(_SECOND_LOOKS, len(seen) // 3)] if j.odds > -5]
         look([(c, photo) for c in again for photo in witnesses[c][1:3]])
         return judged()
 
     def _odds(self, candidate: Candidate, close_ups: Array) -> float:
         """Mostly, whether any other name fits better. How well a name fits varies by scene."""
-        fit, rival, variant = (
-            self._siglip.logits(close_ups, texts).mean(axis=0).max()
-            for texts in (self._variants[:1], self._rivals, self._variants)
+        fits, rivals = (
+            self._siglip.logits(close_ups, texts).mean(axis=0)
+            for texts in (self._variants, self._rivals)
         )
-        odds = 3.2 + 0.5 * fit + 0.7 * np.log(max(candidate.strength, 0.03) / 0.1)
-        odds += 1.5 * min(fit - rival, 0) + 0.3 * np.clip(fit - rival, 0, 3)
-        return float(odds - 2.5 * max(variant - fit - 0.5, 0) - 1.5 * (len(close_ups) == 1))
+        fit, missed = fits[: self._phrases].max(), fits[[0, *self._missed]].max() - fits[0]
+        odds = 3.2 + 0.35 * fit + 2 * np.log(np.clip(candidate.strength, 0.01, 0.4) / 0.1)
+        odds += 1.5 * min(fit - rivals.max(), 0) + 0.3 * np.clip(fit - rivals.max(), 0, 3)
+        return float(odds - 2.5 * max(missed - 0.5, 0) - 1.5 * (len(close_ups) == 1))
 
     def _embed(self, texts: list[str]) -> Array:
         captions = [f"a photo of {text}." for text in texts]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scene_search.cameras import Array, Cameras, unit
+from scene_search.cameras import Array, Cameras
 from scene_search.coverage import solid_depth
 from scene_search.errors import InputError
 from scene_search.evaluate import TRUST
@@ -40,7 +40,7 @@ class Shot:
     @classmethod
     def taken_by(cls, camera: Cameras, centre: Array, radius: float) -> Shot | None:
         """How one camera frames a sphere; None if its middle is out of the frame."""
-        place, fill = (part[0] for part in _outline(camera, centre, radius))
+        place, fill = (part[0] for part in outline(camera, centre, radius))
         if not ((place >= 0) & (place <= 1)).all():
             return None
         return cls(float(np.clip(fill, 0.01, 4)), (float(place[0]), float(place[1])))
@@ -52,7 +52,7 @@ class Shot:
         positions, zoom = photos.positions, np.ones(len(photos))
         for _ in range(2):  # off centre, the size depends a little on the turn
             cameras = space.aim(positions, centre, zoom, self.place)
-            zoom = zoom * self.fill / np.nan_to_num(_outline(cameras, centre, radius)[1], nan=1)
+            zoom = zoom * self.fill / np.nan_to_num(outline(cameras, centre, radius)[1], nan=1)
         # A lens wider than the photos' is only for a thing that would overflow the frame, and one
         # much longer would show their pixels.
         widest = np.clip(zoom * max(space.size) / min(space.size) * 0.8 / self.fill, 0.7, 1)
@@ -61,7 +61,7 @@ class Shot:
         chosen = list(space.aim(positions, centre, zoom, self.place))
 
         # At the edge of what was photographed: close in, then give way to the photo's own framing.
-        theirs = np.nan_to_num(_outline(space.level(photos), centre, radius)[0], nan=0.5).clip(0, 1)
+        theirs = np.nan_to_num(outline(space.level(photos), centre, radius)[0], nan=0.5).clip(0, 1)
         pending = np.flatnonzero(survey.coverage(Cameras.concatenate(chosen)) < TRUST)
         for closer, share in (1.4, 0), (1.4, 0.5), (1.8, 0.5), (1.4, 1), (0, 1):
             if len(pending):
@@ -76,13 +76,21 @@ class Shot:
 
     def fit(self, cameras: Cameras, lead: Lead) -> Array:
         """(N,) from 0 to 1: how nearly each camera gives the lead this size and place."""
-        place, fill = _outline(cameras, lead.centre, lead.radius)
+        place, fill = outline(cameras, lead.centre, lead.radius)
         aside = np.square(place - self.place).sum(axis=1) / 0.15**2
         return np.nan_to_num(np.exp(-aside / 2) / (1 + np.square(np.log(fill / self.fill) / 0.5)))
 
 
 def clarity(views: Views, centre: Array, radius: float) -> Array:
     """(N,) from 0 to 1: how fully each view shows a sphere, with nothing in the way."""
+    clear, shown = exposure(views, centre, radius)
+    distance = views.cameras.project(centre[None])[1][..., None]
+    looming = (solid_depth(views) < 0.6 * distance).mean(axis=(1, 2))
+    return clear**4 * np.minimum(shown / 0.5, 1) ** 0.5 * (1 - 0.5 * looming)
+
+
+def exposure(views: Views, centre: Array, radius: float) -> tuple[Array, Array]:
+    """The shares (N,) of a sphere's disc that are unobstructed, and that show a surface in it."""
     cameras, depth = views.cameras, solid_depth(views)
     middles, distance = (part[:, 0] for part in cameras.project(centre[None]))
     distance = np.where(distance > 0, distance, np.nan)[:, None]
@@ -94,19 +102,18 @@ def clarity(views: Views, centre: Array, radius: float) -> Array:
     clear, shown = (
         np.average(inside & test, axis=1, weights=_MIDDLE) for test in (~hidden, abs(behind) < 1.15)
     )
-    looming = (depth < 0.6 * distance[..., None]).mean(axis=(1, 2))
-    return clear**4 * np.minimum(shown / 0.5, 1) ** 0.5 * (1 - 0.5 * looming)
+    return clear, shown
 
 
-def familiarity(cameras: Cameras, lead: Lead, positions: Array, evidence: Array) -> Array:
-    """(N,) from 0 to 1: how well photos from about each camera's side showed what the lead is."""
-    cosine = unit(cameras.positions - lead.centre) @ unit(positions - lead.centre).T
-    nearness = np.exp((cosine - 1) / np.radians(20) ** 2)
-    return (nearness * (evidence / evidence.max()) ** 0.3).max(axis=1)
-
-
-def _outline(cameras: Cameras, centre: Array, radius: float) -> tuple[Array, Array]:
+def outline(cameras: Cameras, centre: Array, radius: float) -> tuple[Array, Array]:
     """A sphere's place (N, 2) and fill (N,) in each frame; NaN if it is behind the camera."""
     pixels, depth = (part[:, 0] for part in cameras.project(centre[None]))
     across = 2 * radius * cameras.focal[:, 1] / np.where(depth > 0, depth, np.nan)
     return pixels / cameras.size, across / cameras.size.min(axis=1)
+
+
+def boxes_of(cameras: Cameras, lead: Lead) -> list[list[float]]:
+    """Left, top, right and bottom of a lead in each frame, as shares of it."""
+    place, fill = outline(cameras, lead.centre, lead.radius)
+    half = fill[:, None] * cameras.size.min(axis=1, keepdims=True) / cameras.size / 2
+    return np.nan_to_num(np.hstack([place - half, place + half])).clip(0, 1).tolist()

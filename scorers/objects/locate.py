@@ -49,9 +49,8 @@ class _Sightings:
         self.cameras = cameras = index.cameras
         self.scores, corners = np.zeros((len(scores), _KEPT)), np.zeros((len(scores), _KEPT, 4))
         for i, (boxes, score) in enumerate(zip(index.boxes, scores, strict=True)):
-            kept = nms(torch.tensor(boxes.corners), torch.tensor(score).float(), 0.5)[
-                :_KEPT
-            ].numpy()
+            kept = nms(torch.tensor(boxes.corners), torch.tensor(score).float(), 0.5).numpy()
+            kept = kept[:_KEPT]
             self.scores[i, : len(kept)], corners[i, : len(kept)] = score[kept], boxes.corners[kept]
         self.cut = ((corners < 0.012) | (corners > 0.988)).any(axis=-1)
         low, high = np.moveaxis(corners.reshape(-1, _KEPT, 2, 2), 2, 0) * cameras.size[:, None]

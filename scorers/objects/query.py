@@ -8,12 +8,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from scene_search.cameras import Array, Cameras, unit
+from scene_search.coverage import solid_depth
 from scene_search.survey import Survey
 from scene_search.views import render
 from scorers.cropping import crop, facing
 from scorers.objects.framing import clarity
 from scorers.objects.index import Index
 from scorers.objects.locate import Candidate
+from scorers.pictures import resized
 
 _WITNESSES = 40
 
@@ -82,7 +84,11 @@ class Crops:
         scale = side / (high - low).max()
         principal = (camera.principal - (low + high) / 2) * scale + side / 2
         window = camera.replace(size=(side, side), focal=camera.focal * scale, principal=principal)
-        return self._take(photo, window)
+        # Whatever stands in front would draw a model's attention, so it is greyed out.
+        probe = solid_depth(render(self._survey.scene, window.resized((32, 32))))[0]
+        nearer = probe < max(depth - 1.15 * candidate.radius, 0.7 * depth)
+        cover = resized(nearer, side, side)[..., None] * (nearer.mean() < 0.5)
+        return (1 - cover) * self._take(photo, window) + 0.5 * cover
 
     def _take(self, photo: int, camera: Cameras) -> Array:
         self.made += 1

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
-from scene_search.cameras import Array, Cameras
+from scene_search.cameras import Array, Cameras, unit
 from scene_search.errors import InputError
 from scene_search.loop import search
 from scene_search.result import Result
-from scene_search.scoring import Criterion, Verdict
+from scene_search.scoring import Criterion, Mark, Verdict
 from scene_search.survey import Lead, Survey
 from scene_search.views import Renderer, Views
-from scorers.objects.framing import Shot, clarity, familiarity
+from scorers.objects.framing import Shot, boxes_of, clarity
 from scorers.pictures import Picture, read_picture
 
 if TYPE_CHECKING:
@@ -39,7 +40,12 @@ class Object(Criterion):
         most: how many instances to report.
         detector, verifier, matcher: hub names or folders of OWL-ViT, of SigLIP (for a text) and
             of DINOv2 (for a picture).
+
+    Attributes:
+        crowd: expect many instances, so that a further one need be no surer than the first.
     """
+
+    crowd = False
 
     def __init__(
         self,
@@ -129,18 +135,33 @@ class Object(Criterion):
         """The fewest close-ups with which it can tell the thing from others."""
         return max(_CANDIDATES, self.most + 3) * (1 if self.text else 8)
 
-    def explain(self, views: Views) -> Verdict:
+    @property
+    def located(self) -> Sequence[Lead]:
         if self.answers is None:
             raise InputError(
                 f"{self.name} must see the scene first: use search, or prepare(survey)"
             )
-        quality = np.zeros((len(self.leads) + 1, len(views)))
-        for row, (lead, sides) in zip(quality[1:], self._sides.items(), strict=True):
+        return self.answers
+
+    def familiarity(self, cameras: Cameras, lead: Lead) -> Array:
+        """(N,) from 0 to 1: how well photos from about each camera's side showed what a lead is."""
+        positions, evidence = self._sides[lead]
+        cosine = unit(cameras.positions - lead.centre) @ unit(positions - lead.centre).T
+        nearness = np.exp((cosine - 1) / np.radians(20) ** 2)
+        return (nearness * (evidence / evidence.max()) ** 0.3).max(axis=1)
+
+    def marks(self, view: Views) -> list[Mark]:
+        shown = [lead for lead in self.located if clarity(view, lead.centre, lead.radius) > 0.01]
+        return [Mark(self._label, box=boxes_of(view.cameras, lead)[0]) for lead in shown]
+
+    def explain(self, views: Views) -> Verdict:
+        quality = np.zeros((len(self.located) + 1, len(views)))
+        for row, lead in zip(quality[1:], self.located, strict=True):
             row[:] = self.shot.fit(views.cameras, lead) * clarity(views, lead.centre, lead.radius)
-            row *= familiarity(views.cameras, lead, *sides)
+            row *= self.familiarity(views.cameras, lead)
         quality *= self._coverage(views.cameras) ** 2  # of two good shots, the better seen
         best = quality.argmax(axis=0)
-        subjects = {i: self.leads[k - 1] for i, k in enumerate(best) if quality[k, i] > 0.01}
+        subjects = {i: self.leads[k - 1] for i, k in enumerate(best) if quality[k, i] > 1e-6}
         sure = np.array([0, *(lead.confidence for lead in self.leads)])
         return Verdict(quality.max(axis=0) * sure[best], subjects=subjects)
 
@@ -173,7 +194,8 @@ class Object(Criterion):
             ]
             each = next(iter(wholes), each)
             # A further instance must be surer than the first need be, and nearly as sure as it is.
-            bar = np.clip(judged[0].odds - 1.5, least + 1, least + 3) if chosen else least
+            bar = np.clip(judged[0].odds - 1.5, least + 1, least + 3)
+            bar = least if self.crowd or not chosen else bar
             if each.odds >= bar and not any(each.candidate.overlaps(c) for c, _, _ in chosen):
                 chosen.append(each)
         if self.like is None:
