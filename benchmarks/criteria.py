@@ -55,7 +55,9 @@ def views_of(images):
 
 def targets(name):
     own = Path(__file__).parent / "targets" / f"{name}.json"
-    return json.loads((own if own.exists() else data / name / "targets.json").read_text())["present"]
+    return json.loads((own if own.exists() else data / name / "targets.json").read_text())[
+        "present"
+    ]
 
 
 def iou(a, b):
@@ -100,7 +102,10 @@ def quality():
             image = Image.fromarray(views_of([color]).to_uint8()[0])
             blurs = [image.filter(ImageFilter.GaussianBlur(r)) for r in (0, 0.5, 1, 2, 3, 5)]
             grain = rng.standard_normal(color.shape)
-            steps = [blurs, [(color + s * grain).clip(0, 1) for s in (0, 0.02, 0.04, 0.08, 0.15, 0.25)]]
+            steps = [
+                blurs,
+                [(color + s * grain).clip(0, 1) for s in (0, 0.02, 0.04, 0.08, 0.15, 0.25)],
+            ]
             steps.append([image] + [jpeg(image, level) for level in (70, 40, 20, 10, 5)])
             steps.append([field.render(camera).color[0] for field in (load(name), *fields[::-1])])
             for figures, images in zip(ladders.values(), steps, strict=True):
@@ -153,7 +158,9 @@ def match(budget=1000):
             moves = np.linalg.norm(found.positions - truth.positions, axis=1) / spread
             errors = np.column_stack([np.degrees(turns), 100 * moves])
             rows.append([errors[0], errors[1 + errors[1:].max(axis=1).argmin()]])
-        for label, errors in zip(("Match", "nearest training pose"), np.swapaxes(rows, 0, 1), strict=True):
+        for label, errors in zip(
+            ("Match", "nearest training pose"), np.swapaxes(rows, 0, 1), strict=True
+        ):
             print(
                 f"{name}, {label}: {(errors < 2).all(axis=1).sum()} of {len(errors)} within 2° and "
                 "2%; median {:.2f}° and {:.2f}%".format(*np.median(errors, axis=0))
@@ -172,7 +179,9 @@ def presence():
         cameras = space.sample(600, np.random.default_rng(0))
         cameras = cameras[np.flatnonzero(survey.coverage(cameras) > 0.8)[:120]]
         views, labels = scene.render(cameras), fair.labels(cameras)
-        pixels = np.array([np.bincount(each.ravel() + 1, minlength=len(names) + 1)[1:] for each in labels])
+        pixels = np.array(
+            [np.bincount(each.ravel() + 1, minlength=len(names) + 1)[1:] for each in labels]
+        )
         for prompt, kinds in ("a tree", ["tree"]), ("a person", ["visitor", "waldo"]):
             shown = pixels[:, np.isin(names, kinds)]
             count = scorers.Count(prompt).prepare(survey)
@@ -186,7 +195,9 @@ def presence():
             scorer = kind("a tree", most=12).prepare(survey)
             passed, shown = scorer(views) >= scorer.passing, pixels[:, names == "tree"].sum(axis=1)
             right = shown > 200 if kind is scorers.Include else shown == 0
-            print(f"  {kind.__name__}: right about {right[passed].sum()} of the {passed.sum()} it passes")
+            print(
+                f"  {kind.__name__}: right about {right[passed].sum()} of the {passed.sum()} it passes"
+            )
 
 
 def speed():
@@ -206,7 +217,9 @@ def speed():
     photos = [resized(color, 224, 224) for name in CAPTURES for _, color, _ in held_out(name, 13)]
     views = views_of(photos[:32])
     clip, _, prepare = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
-    dino, processor = (c.from_pretrained("facebook/dinov2-small") for c in (AutoModel, AutoImageProcessor))
+    dino, processor = (
+        c.from_pretrained("facebook/dinov2-small") for c in (AutoModel, AutoImageProcessor)
+    )
     with torch.inference_mode():
         pictures = lambda batch: [Image.fromarray(image) for image in batch.to_uint8()]  # noqa: E731
         on_clip = timed(lambda v: clip.encode_image(torch.stack([*map(prepare, pictures(v))])))[0]
@@ -226,6 +239,13 @@ def speed():
 
 
 if __name__ == "__main__":
-    for check in sys.argv[3:] or "saliency quality composition match presence speed".split():
+    for check in sys.argv[3:] or [
+        "saliency",
+        "quality",
+        "composition",
+        "match",
+        "presence",
+        "speed",
+    ]:
         print(f"# {check}", flush=True)
         globals()[check]()

@@ -55,7 +55,7 @@ def photo_embeddings(scene):
 
 def baselines(scene, prompt, zoom):
     """The cameras that whole-frame CLIP picks: after 400 evaluations of EGPS, and among photos."""
-    result = search(scene, scorers.Text(prompt), zoom=zoom, budget=400, raw=True)
+    result = search(scene, scorers.Text(prompt), strategy="egps", zoom=zoom, budget=400, raw=True)
     clip, photos = photo_embeddings(scene)
     best = int((photos @ clip.embed_texts([prompt])[0]).argmax())
     return {"egps": result.cameras[0], "photo": scene.cameras[best]}

@@ -1,8 +1,9 @@
-"""Radiance fields: read a capture, train a scene, render it."""
+"""Radiance fields and splats: read a capture, train or load a scene, render it."""
 
 from nerf.capture import Capture, read_capture
+from nerf.loading import load, trained
 from nerf.scene import Scene
-from nerf.storage import load
+from nerf.splats import Splats
 from nerf.training import train
 
-__all__ = ["Capture", "Scene", "load", "read_capture", "train"]
+__all__ = ["Capture", "Scene", "Splats", "load", "read_capture", "train", "trained"]

@@ -18,6 +18,7 @@ from nerf.rays import Rays
 from nerf.stills import Stills
 from scene_search.cameras import Array, Cameras
 from scene_search.views import Views, check_size
+from scene_search.worlds import Worlds
 
 
 class Field(Protocol):
@@ -66,6 +67,11 @@ class Scene:
     def up(self) -> Array:
         """(3,) the world's up."""
         return self.frame.axes[:, 2]
+
+    @property
+    def worlds(self) -> Worlds:
+        """Where other tools put this world, for exporting cameras."""
+        return Worlds.from_dict(self.info.get("worlds", {}))
 
     def render(self, cameras: Cameras) -> Views:
         """Colour, depth and opacity from the field alone."""

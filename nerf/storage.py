@@ -18,9 +18,8 @@ from nerf.photos import Photos
 from nerf.scene import Field, Scene
 from scene_search._threads import parallel
 from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError
+from scene_search.errors import InputError, blame
 from scene_search.files import atomic, check_free
-from scene_search.transforms import blame
 
 if TYPE_CHECKING:
     from torch import nn
@@ -55,16 +54,7 @@ def save(scene: Scene, path: Path, overwrite: bool) -> None:
             raise OSError(f"cannot write {path}: {error}") from error
 
 
-def load(path: str | Path, *, device: str | None = None, model: nn.Module | None = None) -> Scene:
-    """Open a scene file.
-
-    Args:
-        device: where a torch model renders. The `fast` field always renders on the CPU.
-        model: a new instance of your own module, if the scene was trained with one.
-    """
-    path = Path(path).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder, not a scene file; train a scene from it first")
+def read(path: Path, device: str | None, model: nn.Module | None) -> Scene:
     with blame(str(path)):
         path.stat()
         try:

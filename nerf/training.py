@@ -56,7 +56,7 @@ def train(
     """
     if not all(limit is None or 0 < limit < math.inf for limit in (seconds, rays)) or seed < 0:
         raise InputError("seconds and rays must be positive and finite, and seed not negative")
-    capture = capture if isinstance(capture, Capture) else read_capture(capture)
+    capture = capture if isinstance(capture, Capture) else read_capture(capture, progress=progress)
     earlier = resume.info if resume else {}
     if holdout is None:
         holdout = earlier.get("holdout", 0)
@@ -92,6 +92,8 @@ def train(
         "interrupted": budget.interrupted,
         "subject_distance": float(np.median(pool.distances) * pool.frame.scale),
         "psnr": None,
+        "offered": capture.offered,
+        "worlds": capture.worlds.to_dict(),
     }
     scene = Scene(training.cameras, pool.background, info, field, pool.frame, photos)
     if len(test) and not budget.interrupted:

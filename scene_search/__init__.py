@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from scene_search.evaluate import Evaluator as Evaluator
     from scene_search.evaluate import Feedback as Feedback
     from scene_search.evaluate import Record as Record
+    from scene_search.exports import Shots as Shots
+    from scene_search.filming import film as film
     from scene_search.log import Log as Log
     from scene_search.loop import search as search
     from scene_search.problem import Progress as Progress
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from scene_search.strategy import Strategy as Strategy
     from scene_search.survey import Lead as Lead
     from scene_search.survey import Survey as Survey
+    from scene_search.touring import tour as tour
     from scene_search.transforms import read_cameras as read_cameras
     from scene_search.views import Renderer as Renderer
     from scene_search.views import Scene as Scene
@@ -46,6 +49,8 @@ _MODULES = {
     "coverage": ["Coverage"],
     "errors": ["InputError", "TellError"],
     "evaluate": ["Evaluator", "Feedback", "Record"],
+    "exports": ["Shots"],
+    "filming": ["film"],
     "log": ["Log"],
     "loop": ["search"],
     "problem": ["Progress"],
@@ -56,6 +61,7 @@ _MODULES = {
     "strategies": ["EGPS", "GRS", "PIBS", "Nevergrad", "Optuna", "Pan", "Scout"],
     "strategy": ["BoxStrategy", "Candidates", "Strategy"],
     "survey": ["Lead", "Survey"],
+    "touring": ["tour"],
     "transforms": ["read_cameras"],
     "views": ["Renderer", "Scene", "Views"],
 }

@@ -21,3 +21,12 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         raise InputError(
             f'{purpose} needs {error.name}; install it with pip install "scene-search[{extra}]"'
         ) from error
+
+
+@contextmanager
+def blame(where: str) -> Iterator[None]:
+    """Turn whatever malformed input raises into an InputError that starts with `where`."""
+    try:
+        yield
+    except (OSError, ValueError, TypeError, ArithmeticError, EOFError, RecursionError) as error:
+        raise InputError(f"{where}: {getattr(error, 'strerror', None) or error}") from error

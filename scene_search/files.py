@@ -1,6 +1,8 @@
 """Writing files so that nothing is overwritten by accident or left half written."""
 
 import os
+import signal
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,5 +36,34 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # as from a full disk
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C, so that a second one does not lose what the first is saving."""
+    main = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if main else None
+    try:
+        yield
+    finally:
+        if main:
+            signal.signal(signal.SIGINT, handler)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def cache_folder() -> Path:
+    """Where slow work is kept: `SCENE_SEARCH_CACHE`, or else the user's cache folder."""
+    import platformdirs
+
+    folder = os.environ.get("SCENE_SEARCH_CACHE") or platformdirs.user_cache_dir("scene-search")
+    return Path(folder).expanduser()

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from scene_search.cameras import Cameras
-from scene_search.errors import InputError
+from scene_search.errors import InputError, blame
 from scene_search.evaluate import Record
 from scene_search.files import check_free
 from scene_search.survey import Lead
-from scene_search.transforms import blame, to_frames
+from scene_search.transforms import to_frames
 
 FORMAT_VERSION = 1
 
@@ -27,6 +27,9 @@ class Log:
     Args:
         resume: continue the search that the file holds, if there is one.
         overwrite: replace the file, once the new search has something to write.
+
+    Attributes:
+        written: whether this search has added to the file.
     """
 
     def __init__(self, path: str | Path, *, resume: bool = False, overwrite: bool = False) -> None:
@@ -35,7 +38,7 @@ class Log:
             raise InputError(f"{self.path} holds an earlier search; ask to resume or overwrite it")
         check_free([self.path], True)
         self._mode = "ab" if resume or overwrite else "xb"
-        self._waiting = deque[bytes]()
+        self._waiting, self.written = deque[bytes](), False
 
     @property
     def next_phase(self) -> str | None:
@@ -76,7 +79,7 @@ class Log:
                 file.write(text.encode())
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self.path)) from error
-        self._mode, self._length = "ab", self._length + len(text)
+        self._mode, self._length, self.written = "ab", self._length + len(text), True
         return records
 
 

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from scene_search.cameras import Cameras
 from scene_search.evaluate import Record
+from scene_search.exports import Shots
 from scene_search.finals import cameras_of, ranked
 from scene_search.scoring import Criterion
 from scene_search.space import PoseSpace
 from scene_search.survey import Lead
 from scene_search.views import Renderer, Views, render
+from scene_search.worlds import Worlds
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -79,6 +81,11 @@ class Result:
     def cameras(self) -> Cameras:
         """The cameras of `best`, at the delivered size."""
         return self.space.deliver(cameras_of(self.best))
+
+    @property
+    def shots(self) -> Shots:
+        """`cameras`, ready to export to another tool."""
+        return Shots(self.cameras, getattr(self.renderer, "worlds", Worlds()))
 
     def stills(self) -> Views:
         """The pictures of `best`, at the delivered size and the renderer's highest quality."""

@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from scene_search.evaluate import Record
-from scene_search.files import atomic, check_free
+from scene_search.files import atomic, check_free, write_text
 from scene_search.log import FORMAT_VERSION, header_line, record_lines, strict
 from scene_search.overlays import overlay
 from scene_search.report import report_page
@@ -58,8 +58,7 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
         with atomic(folder / name) as path:
             image.save(path, compress_level=3)
     for name, text in texts.items():  # result.json comes last, so it lists only what is there
-        with atomic(folder / name) as path:
-            path.write_text(text, encoding="utf-8", errors="replace")
+        write_text(folder / name, text)
     for name in stale:
         (folder / name).unlink()
     return folder
@@ -75,7 +74,7 @@ def _top(result: Result) -> dict[str, Any]:
     top["starting_views"] = len(result.start)
     top["best_starting_score"] = result.best_start and result.best_start.score
     top["settings"] = result.settings | {"size": result.space.size, "space": result.space.to_dict()}
-    top["worlds"] = getattr(result.renderer, "worlds", {})
+    top["worlds"] = result.shots.worlds.to_dict()
     used = [name for name in _LIBRARIES.split() if name in sys.modules]
     top["versions"] = {"python": platform.python_version()}
     top["versions"] |= {name: str(sys.modules[name].__version__) for name in used}

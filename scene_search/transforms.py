@@ -6,15 +6,14 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError
+from scene_search.errors import InputError, blame
 
 Frame = dict[str, Any]
 
@@ -56,6 +55,8 @@ def read_frames(path: Path) -> tuple[Frame, list[Frame]]:
             raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
         top = json.loads(_COMMENT.sub(r"\1", path.read_text(encoding="utf-8-sig")))
         frames = top.get("frames") if isinstance(top, dict) else None
+        if frames == [] and top.get("status") == "not_found":
+            raise InputError("that search found nothing, so it has no cameras")
         if not (frames and isinstance(frames, list) and all(isinstance(f, dict) for f in frames)):
             raise InputError('it has no "frames" list with an object for each camera')
         frames = frames[: top.get("n_frames")]
@@ -153,15 +154,6 @@ def to_frames(cameras: Cameras) -> list[Frame]:
         frame |= {k: v for k, v in zip(_COEFFICIENTS, camera.distortion[0], strict=True) if v}
         frames.append(frame | {"is_fisheye": True} if camera.fisheye[0] else frame)
     return frames
-
-
-@contextmanager
-def blame(where: str) -> Iterator[None]:
-    """Turn whatever malformed input raises into an InputError that starts with `where`."""
-    try:
-        yield
-    except (OSError, ValueError, TypeError, ArithmeticError, EOFError, RecursionError) as error:
-        raise InputError(f"{where}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _focal(frame: Frame, axis: str, pixels: int) -> float | None:

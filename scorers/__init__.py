@@ -4,7 +4,7 @@ from scene_search.scoring import Function, Sum
 from scorers.combining import Blend, Require
 from scorers.geometry import Distance, Hidden, Visible
 from scorers.match import Match, MatchDepth
-from scorers.names import by_name
+from scorers.names import by_name, combine
 from scorers.network import Network
 from scorers.objects.presence import Count, Exclude, Include
 from scorers.objects.scorer import Object, find
@@ -31,5 +31,6 @@ __all__ = [
     "Text",
     "Visible",
     "by_name",
+    "combine",
     "find",
 ]

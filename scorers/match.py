@@ -10,10 +10,9 @@ import numpy as np
 
 from scene_search.cameras import Array, Cameras
 from scene_search.coverage import solid_depth
-from scene_search.errors import InputError
+from scene_search.errors import InputError, blame
 from scene_search.scoring import Criterion
 from scene_search.survey import Lead, Survey
-from scene_search.transforms import blame
 from scene_search.views import Views, render
 from scorers.aligning import align, at_side
 from scorers.pictures import Picture, read_picture, resized

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from scene_search.cameras import Array
 from scene_search.errors import InputError
+from scene_search.images import open_image, to_srgb
 
 Picture = str | Path | Image.Image | Array
 
@@ -17,19 +18,14 @@ _LONGEST = 1024
 
 def read_picture(picture: Picture) -> tuple[Array, Array]:
     """Colour (H, W, 3) on white and alpha (H, W), upright, from 0 to 1, and at most 1024 long."""
-    try:
-        if isinstance(picture, str | Path):
-            with Image.open(Path(picture).expanduser()) as file:
-                image = ImageOps.exif_transpose(file)
-        elif isinstance(picture, Image.Image):
-            image = ImageOps.exif_transpose(picture)
-        else:
-            image = Image.fromarray(_bytes(np.asarray(picture)))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read the picture {picture}: {error}") from error
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    image = image.convert("RGBA")
+    if isinstance(picture, str | Path):
+        with open_image(Path(picture).expanduser()) as file:
+            image = ImageOps.exif_transpose(file)
+    elif isinstance(picture, Image.Image):
+        image = ImageOps.exif_transpose(picture)
+    else:
+        image = Image.fromarray(_bytes(np.asarray(picture)))
+    image = to_srgb(image).convert("RGBA")
     image.thumbnail((_LONGEST, _LONGEST))
     color, alpha = np.split(np.asarray(image) / np.float32(255), [3], axis=-1)
     if min(image.size) < 8 or not alpha.any():

@@ -1,27 +1,55 @@
-"""Posed photos on disk."""
+"""Photos on disk, with their poses."""
 
 from pathlib import Path
 
-from nerf.capture.capture import Capture, Photo
+from nerf.capture.capture import Capture, Photo, photo_folders, photos_in
+from nerf.capture.colmap import find_models, read_colmap
 from nerf.capture.llff import read_llff
 from nerf.capture.transforms import read_transforms
 from scene_search.errors import InputError
 
-__all__ = ["Capture", "Photo", "read_capture"]
+__all__ = ["Capture", "Photo", "is_capture", "read_capture"]
+
+_VIDEOS = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts", ".3gp", ".mpg"}
 
 
-def read_capture(path: str | Path) -> Capture:
-    """Read a capture's cameras and find its photos, without decoding them.
+def is_capture(path: Path) -> bool:
+    """Whether a path is of a kind that `read_capture` takes."""
+    return path.is_dir() or path.suffix.lower() in {".json", ".npy", *_VIDEOS}
+
+
+def read_capture(path: str | Path, *, progress: bool | None = None) -> Capture:
+    """Read a capture's cameras and find its photos. If it has no poses, they are worked out.
 
     Args:
-        path: a folder with `transforms.json`, `transforms_train.json` or `poses_bounds.npy`,
-            or one of those files.
+        path: a folder with `transforms.json`, `transforms_train.json`, a COLMAP model,
+            `poses_bounds.npy` or only photos; one of those files; or a video.
     """
+    from nerf.posing import pose
+
     path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    names = ("transforms.json", "transforms_train.json", "poses_bounds.npy")
-    for file in [path / name for name in names] if path.is_dir() else [path]:
-        if file.is_file():
-            return read_llff(file) if file.suffix == ".npy" else read_transforms(file)
-    raise InputError(f"{path}: no camera poses here; expected one of {', '.join(names)}")
+    if not is_capture(path):
+        raise InputError(
+            f"{path}: a capture is a folder, a .json or .npy file of poses, or a video"
+        )
+    if path.suffix.lower() in _VIDEOS and path.is_file():
+        return pose(path, None, progress)
+    if path.is_file():
+        return read_llff(path) if path.suffix == ".npy" else read_transforms(path)
+    for name in ("transforms.json", "transforms_train.json"):
+        if (path / name).is_file():
+            return read_transforms(path / name)
+    llff = path / "poses_bounds.npy"
+    if models := find_models(path):
+        try:
+            return read_colmap(models, path)
+        except FileNotFoundError as error:  # LLFF renames its smaller copies
+            if not llff.is_file():
+                raise InputError(str(error)) from error
+    if llff.is_file():
+        return read_llff(llff)
+    if photos := next(filter(None, map(photos_in, (*photo_folders(path), path))), None):
+        return pose(path, photos, progress)
+    raise InputError(f"{path}: no camera poses and no photos here")

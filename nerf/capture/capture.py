@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,14 @@ from PIL import ExifTags, Image
 
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
-from scene_search.transforms import blame
+from scene_search.images import open_image, to_srgb
 from scene_search.up import estimate_up
+from scene_search.worlds import Worlds
 
 MAX_PHOTOS = 20_000
 MAX_TRAINING_PIXELS = 500_000_000
 _AUTO_PIXELS, _AUTO_SIDE = 200_000_000, 1600
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif"}
 _QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # by EXIF orientation
 
 
@@ -41,25 +44,19 @@ class Photo:
     @classmethod
     def open(cls, path: Path) -> Photo:
         """Read the file's header alone."""
-        try:
-            with blame(str(path)), Image.open(path) as image:
-                # Image.getexif, unlike the PNG plugin's, does not decode the pixels.
-                orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-                return cls(path, image.size, _QUARTER_TURNS.get(orientation, 0))
-        except Image.DecompressionBombError as error:
-            raise InputError(f"{path}: {error}") from error
+        with open_image(path) as image:
+            # Image.getexif, unlike the PNG plugin's, does not decode the pixels.
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+            return cls(path, image.size, _QUARTER_TURNS.get(orientation, 0))
 
     def read(self, size: tuple[int, int]) -> Array:
         """(H, W, 4) uint8: the stored pixels, never rotated, at (width, height).
 
         Alpha is straight and runs from 1 to 255, which leaves 0 for pixels that a mask removes.
         """
-        with blame(str(self.path)), Image.open(self.path) as file:
+        with open_image(self.path) as file:
             file.draft(None, (2 * size[0], 2 * size[1]))
-            image: Image.Image = file
-            if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+            image = to_srgb(file)
             if self.transparent is not None:
                 keyed = np.array(image.convert("RGBA"))
                 keyed[(keyed[..., :3] == self.transparent).all(axis=-1), 3] = 0
@@ -68,7 +65,7 @@ class Photo:
         np.maximum(rgba[..., 3], 1, out=rgba[..., 3])
         for path, ignore_set in ((self.mask, False), (self.exclusion, True)):
             if path:
-                with blame(str(path)), Image.open(path) as mask:
+                with open_image(path) as mask:
                     if abs(math.log(mask.width / mask.height * size[1] / size[0])) > 0.1:
                         raise InputError(f"the mask is not the shape of {self.path.name}")
                     ignored = np.asarray(mask.convert("RGB")).any(axis=-1) == ignore_set
@@ -91,18 +88,25 @@ class Capture:
     Attributes:
         cameras: one for each photo, at the size it will be read.
         held_out: (N,) bool, the photos that are kept for testing.
+        worlds: where other tools would put it.
+        offered: how many photos or frames COLMAP had to pose, if the poses are its own.
     """
 
     cameras: Cameras
     photos: tuple[Photo, ...]
     held_out: Array
+    worlds: Worlds = field(default_factory=Worlds)
+    offered: int | None = None
 
     def __len__(self) -> int:
         return len(self.photos)
 
     def __getitem__(self, chosen: Array) -> Capture:
         rows = np.arange(len(self))[chosen]
-        return Capture(self.cameras[rows], tuple(self.photos[i] for i in rows), self.held_out[rows])
+        photos = tuple(self.photos[i] for i in rows)
+        return replace(
+            self, cameras=self.cameras[rows], photos=photos, held_out=self.held_out[rows]
+        )
 
     @property
     def up(self) -> Array:
@@ -143,7 +147,25 @@ class Capture:
         return math.ceil(max(by_total, self.cameras.size.max() / _AUTO_SIDE))
 
 
-def check_count(path: Path, count: int) -> None:
+def check_count(count: int) -> None:
     """Refuse a capture that is too long, before its photos are opened."""
     if count > MAX_PHOTOS:
-        raise InputError(f"{path}: {count} photos is over the limit of {MAX_PHOTOS}")
+        raise InputError(f"{count} photos is over the limit of {MAX_PHOTOS}")
+
+
+def photo_folders(root: Path) -> list[Path]:
+    """The usual folders of photos that `root` has, the largest photos first."""
+    names = "images", *(f"images_{k}" for k in range(1, 33))
+    return [root / name for name in names if (root / name).is_dir()]
+
+
+def photos_in(folder: Path) -> list[Path]:
+    """In natural order, without hidden files."""
+    files = (f for f in folder.glob("*") if f.suffix.lower() in _SUFFIXES and f.is_file())
+    return sorted((f for f in files if not f.name.startswith(".")), key=lambda f: natural(f.name))
+
+
+def natural(name: str) -> list[str | int]:
+    """A key that sorts photo9 before photo10."""
+    parts = re.split(r"([0-9]{1,30})", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)]

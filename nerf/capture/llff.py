@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nerf.capture.capture import Capture, Photo, check_count
+from nerf.capture.capture import Capture, Photo, check_count, photo_folders, photos_in
 from scene_search.cameras import Cameras
-from scene_search.errors import InputError
-from scene_search.transforms import blame, fit_to_image, rigid
-
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+from scene_search.errors import InputError, blame
+from scene_search.transforms import fit_to_image, rigid
+from scene_search.worlds import Worlds
 
 
 def read_llff(path: Path) -> Capture:
@@ -18,9 +17,8 @@ def read_llff(path: Path) -> Capture:
         rows = np.lib.format.open_memmap(path, mode="r")
         if rows.ndim != 2 or rows.shape[1] != 17 or not len(rows):
             raise InputError(f"expected an array of shape (N, 17), not {rows.shape}")
-    check_count(path, len(rows))
-    folders = [path.parent / name for name in ("images", *(f"images_{k}" for k in range(1, 33)))]
-    files = next(filter(None, map(_photos_in, folders)), None)
+        check_count(len(rows))
+    files = next(filter(None, map(photos_in, photo_folders(path.parent))), None)
     if not files:
         raise InputError(f"{path.parent}: no photos in images/ or images_N/")
     if len(files) != len(rows):
@@ -28,7 +26,7 @@ def read_llff(path: Path) -> Capture:
             f"{path}: {len(rows)} poses, but {len(files)} photos in {files[0].parent}; "
             "they pair by order, so remove any photos that were not posed"
         )
-    photos = tuple(Photo.open(file) for file in files)
+    photos = tuple(Photo.open(file) for file in sorted(files, key=lambda file: file.name))
     cameras = []
     for row, photo in zip(rows, photos, strict=True):
         with blame(f"{path}, {photo.path.name}"):
@@ -36,9 +34,5 @@ def read_llff(path: Path) -> Capture:
             pose = rigid(np.stack([right, -down, back, position], axis=1))
             camera = Cameras(pose, focal, np.round([width, height]))
             cameras.append(fit_to_image(camera, photo.size))
-    return Capture(Cameras.concatenate(cameras), photos, np.zeros(len(photos), bool))
-
-
-def _photos_in(folder: Path) -> list[Path]:
-    files = (f for f in folder.glob("*") if f.suffix.lower() in _SUFFIXES)
-    return sorted((f for f in files if not f.name.startswith(".")), key=lambda f: f.name)
+    joined = Cameras.concatenate(cameras)
+    return Capture(joined, photos, np.zeros(len(photos), bool), Worlds.of_colmap(joined))

@@ -1,29 +1,34 @@
 """Captures described by `transforms.json`: finding each frame's photo, mask and split."""
 
-import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from nerf.capture.capture import Capture, Photo, check_count
+from nerf.capture.capture import Capture, Photo, check_count, natural
 from scene_search.cameras import Cameras
-from scene_search.errors import InputError
-from scene_search.transforms import Frame, blame, check_any_size_fits, frame_camera, read_frames
+from scene_search.errors import InputError, blame
+from scene_search.transforms import Frame, check_any_size_fits, frame_camera, read_frames
+from scene_search.worlds import Worlds
 
 _SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG", ".bmp", ".tga")
 
 
 def read_transforms(path: Path) -> Capture:
     """Read one file, or Blender's `transforms_train.json` with the test split beside it."""
-    entries = _read_entries(path)
-    test = path.with_name("transforms_test.json")
-    if path.name == "transforms_train.json" and test.is_file():
+    top, entries = _read_entries(path)
+    test, blender = path.with_name("transforms_test.json"), path.name == "transforms_train.json"
+    if blender and test.is_file():
         trained = {photo.path for _, photo, _ in entries}
-        entries += [(c, p, True) for c, p, _ in _read_entries(test) if p.path not in trained]
-    cameras, photos, held_out = zip(*entries, strict=True)
-    return Capture(Cameras.concatenate(cameras), photos, np.array(held_out))
+        entries += [(c, p, True) for c, p, _ in _read_entries(test)[1] if p.path not in trained]
+    each, photos, held_out = zip(*entries, strict=True)
+    cameras, from_colmap = Cameras.concatenate(each), (path.parent / "colmap/sparse/0").is_dir()
+    with blame(str(path)):
+        worlds = (
+            Worlds.of_blender(top) if blender else Worlds.of_transforms(cameras, top, from_colmap)
+        )
+    return Capture(cameras, photos, np.array(held_out), worlds)
 
 
 def find_photo(folder: Path, name: object, *, exact: bool = False) -> Path:
@@ -42,14 +47,14 @@ def find_photo(folder: Path, name: object, *, exact: bool = False) -> Path:
     )
 
 
-def _read_entries(path: Path) -> list[tuple[Cameras, Photo, bool]]:
-    """Each frame's camera, photo and whether it is held out, in natural order of names."""
+def _read_entries(path: Path) -> tuple[Frame, list[tuple[Cameras, Photo, bool]]]:
+    """The top level, and each frame's camera, photo and whether it is held out, in name order."""
     top, frames = read_frames(path)
-    check_count(path, len(frames))
     transparent = (
         255 if top.get("white_transparent") else 0 if top.get("black_transparent") else None
     )
     with blame(str(path)):
+        check_count(len(frames))
         train, val, test = (
             {_name(name) for name in top.get(f"{split}_filenames", ())}
             for split in ("train", "val", "test")
@@ -83,7 +88,7 @@ def _read_entries(path: Path) -> list[tuple[Cameras, Photo, bool]]:
     if missing:
         message = f"{path}: {missing} of {len(frames)} photos are absent; using the rest"
         warnings.warn(message, stacklevel=2)
-    return entries
+    return top, entries
 
 
 def _name(name: object) -> Path:
@@ -91,5 +96,4 @@ def _name(name: object) -> Path:
 
 
 def _natural(frame: Frame) -> list[str | int]:
-    parts = re.split(r"([0-9]{1,30})", _name(frame.get("file_path")).as_posix())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+    return natural(_name(frame.get("file_path")).as_posix())

@@ -14,7 +14,7 @@ from scene_search import __version__
 from scene_search.bench.runs import Run, Task, run
 from scene_search.bench.tables import Benchmark
 from scene_search.errors import InputError
-from scene_search.files import atomic, check_free
+from scene_search.files import check_free, write_text
 from scene_search.log import strict
 from scene_search.progress import progress_bar
 from scene_search.recipes import fingerprint
@@ -76,8 +76,7 @@ def bench(
         for job, finished in finishing:
             done[job] = strict(finished)
             if folder:
-                with atomic(folder / "runs" / f"{job}.json") as path:
-                    path.write_text(json.dumps(done[job]))
+                write_text(folder / "runs" / f"{job}.json", json.dumps(done[job]))
             bar.update()
     benchmark = Benchmark([label | done[job] for job, label in labels], budgets)
     if folder:
@@ -85,8 +84,7 @@ def bench(
 
         texts = csv_text(benchmark), benchmark.markdown(), report_page(benchmark)
         for name, text in zip(OUTPUTS, texts, strict=True):
-            with atomic(folder / name) as path:
-                path.write_text(text, encoding="utf-8", errors="replace", newline="")
+            write_text(folder / name, text)
     return benchmark
 
 

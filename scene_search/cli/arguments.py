@@ -3,6 +3,7 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+from typing import Any
 
 
 def parser() -> ArgumentParser:
@@ -19,9 +20,9 @@ def parser() -> ArgumentParser:
     demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder, demo")
     demo.add_argument("--seed", type=int, default=0, help="picks the scene")
 
-    train = command("train", "Train a scene from posed photos.")
+    train = command("train", "Train a scene from photos or a video.")
     add = train.add_argument
-    add("capture", type=Path, help="a folder with transforms.json or poses_bounds.npy")
+    add("capture", type=Path, help="a folder of photos, with or without poses, or a video")
     add("--out", type=Path, required=True, metavar="SCENE", help="the file to write")
     add("--model", choices=("fast", "ngp", "classic"), help="default: fast")
     add("--seconds", type=float, metavar="N", help="default: by the number of pixels, up to 270")
@@ -34,7 +35,7 @@ def parser() -> ArgumentParser:
 
     render = command("render", "Render the cameras of a transforms.json, one PNG for each frame.")
     add = render.add_argument
-    add("scene", type=Path)
+    add("scene", type=Path, help=_SCENE)
     add(
         "--cameras", type=Path, required=True, metavar="FILE", help="transforms.json or result.json"
     )
@@ -44,27 +45,32 @@ def parser() -> ArgumentParser:
 
     search = command("search", "Search a scene for the views that a scorer likes best.")
     add = search.add_argument
-    add("scene", type=Path)
-    add("--scorer", required=True, metavar="SPEC", help="text:PROMPT or module:attribute")
+    add("scene", type=Path, help=_SCENE)
+    specs: dict[str, Any] = {"action": "append", "default": [], "metavar": "SPEC"}
+    add("--scorer", **specs, help=_SCORERS)
+    add("--minimise", "--minimize", **specs, help="a scorer whose value should be low")
+    add("--require", **specs, help='a constraint, such as "include:a bicycle" or "quality>=0.6"')
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--strategy", default="egps", metavar="NAME", help=_STRATEGIES)
+    add("--strategy", default="scout", metavar="NAME", help=_STRATEGIES)
     add("--budget", type=int, metavar="N", help="evaluations; default: 200, or none with --seconds")
     add("--seconds", type=float, metavar="N", help="stop after this long")
     add("--target", type=float, metavar="SCORE", help="stop on reaching this score")
     add("--seed", type=int, default=0, metavar="S")
     add("--size", type=_size, metavar="WxH", help="of the pictures; default: as trained")
+    add("--fov", type=float, metavar="DEGREES", help="vertical; default: as wide as the photos")
+    add("--resolution", type=int, metavar="N", help="short side of scored views; default: 224")
     add("--zoom", type=float, metavar="MAX", help="also search zoom, from 1 to this")
     add("--roll", type=float, metavar="DEGREES", help="also search roll, this far each way")
     add("--top", type=int, default=5, metavar="N", help="distinct views to return; default: 5")
     add("--batch-size", type=int, default=8, metavar="N", help="candidates for each ask")
-
     add("--starts", type=int, metavar="N", help="score only this many training poses first")
     add("--trust", type=float, metavar="COVERAGE", help="the least that is scored; default: 0.8")
     add("--raw", action="store_true", help="as in the paper: no trust rule, re-scoring or locating")
+    add("--resume", action="store_true", help="continue the interrupted search in DIR")
 
     find = command("find", "Find a thing and frame it. Exits with 3 if it is not there.")
     add = find.add_argument
-    add("scene", type=Path)
+    add("scene", type=Path, help=_SCENE)
     query = find.add_mutually_exclusive_group(required=True)
     query.add_argument("text", nargs="?", help='a description, such as "a mug"')
     query.add_argument("--picture", type=Path, metavar="FILE", help="or an example picture of it")
@@ -83,15 +89,61 @@ def parser() -> ArgumentParser:
     add("--confidence", type=float, metavar="P", help="the least that is reported; default: 0.5")
     add("--seed", type=int, default=0, metavar="S")
 
-    for each in (demo, train, render, search, find):
-        each.add_argument(
-            "--device", help="for torch models, such as cpu or cuda; default: the best"
-        )
+    tour = command("tour", "Film a smooth path through the views of a result.")
+    add = tour.add_argument
+    add("scene", type=Path, help=_SCENE)
+    add("result", type=Path, metavar="RESULT", help="a result's folder, or a transforms.json")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--seconds", type=float, metavar="N", help="default: by the length of the path")
+    add("--fps", type=float, default=30, metavar="N", help="default: 30")
+    add("--size", type=_size, metavar="WxH", help="keeps each view's vertical field of view")
+    add("--field-only", action="store_true", help="quicker, without the photos' detail")
+
+    export = command("export", "Write the cameras of a result or a tour for another tool.")
+    add = export.add_argument
+    add("folder", type=Path, metavar="DIR")
+    add("--to", required=True, choices=("transforms", "nerfstudio", "ngp", "colmap", "gltf"))
+    add("--out", type=Path, required=True, metavar="FILE", help="for colmap, a folder")
+    add("--dataparser", type=Path, metavar="FILE", help="nerfstudio's dataparser_transforms.json")
+
+    bench = command("bench", "Compare strategies: on generated scenes, or on the ones given.")
+    add = bench.add_argument
+    add("scenes", type=Path, nargs="*", metavar="SCENE", help="default: the quick suite")
+    add("--strategy", **specs | {"metavar": "NAME"}, help="ranked beside egps, pibs and grs")
+    add("--only", action="store_true", help="leave those three out")
+    add("--scorer", **specs, help="for each scene; default: composition, quality and saliency")
+    add("--paper", action="store_true", help="the paper's three strategies, space and raw scores")
+    add("--seeds", type=int, default=3, metavar="N", help="default: 3")
+    add("--budget", type=int, nargs="+", metavar="N", help="default: 50 400; quick suite: 50 200")
+    add("--resolution", type=int, metavar="N", help="short side of scored views; default: 224")
+    add("--starts", type=int, metavar="N", help="training poses to start from; default: all")
+    add("--out", type=Path, default=Path("bench"), metavar="DIR", help="default: bench")
+    workers = bench.add_mutually_exclusive_group().add_argument
+    workers("--workers", type=int, metavar="N", help="processes on this machine")
+    workers("--scheduler", metavar="ADDRESS", help="of a Dask cluster")
+
+    for each in (demo, train, render, search, find, tour, bench):
+        each.add_argument("--device", help="for torch models, such as cuda; default: the best")
+    for each in (demo, train, render, search, find, tour, export):
         each.add_argument("--overwrite", action="store_true", help="replace existing output")
+    for each in (search, find, tour):
+        each.add_argument("--up", type=_axis, metavar="AXIS", help="of splats, as in --up=-y")
     return top
 
 
-_STRATEGIES = "egps (the default), pibs, grs, orbit, nevergrad:OPTIMISER or module:attribute"
+_SCENE = "a scene file, splats (.ply, .splat, .spz), or a capture, which is trained once"
+_SCORERS = (
+    "saliency, quality, composition, text:PROMPT, object:PROMPT, include:PROMPT, exclude:PROMPT, "
+    "count:PROMPT, match:FILE, depth:FILE, distance:D, visible:X,Y,Z, hidden:X,Y,Z or "
+    "module:attribute; repeat it to blend several, and weigh one as in 2*quality"
+)
+_STRATEGIES = "scout (default), egps, pibs, grs, pan, nevergrad:NAME, optuna:NAME, module:attribute"
+
+
+def _axis(text: str) -> list[int]:
+    if not (match := re.fullmatch(r"([-+]?)([xyz])", text.lower())):
+        raise ArgumentTypeError(f"expected x, y, z, -x, -y or -z, not {text!r}")
+    return [int(f"{match[1]}1") * (axis == match[2]) for axis in "xyz"]
 
 
 def _size(text: str) -> tuple[int, int]:

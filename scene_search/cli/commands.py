@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-import signal
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,15 @@ from PIL import Image
 import nerf
 import scene_search
 import scorers
-from nerf.capture import Photo
+from nerf.capture import Photo, is_capture
 from nerf.capture.transforms import find_photo
-from scene_search import Cameras, InputError, Result, read_cameras
+from scene_search import Cameras, InputError, Log, Result, Shots, filming, read_cameras, views
+from scene_search.cli.bench import bench as bench
 from scene_search.cli.demo import demo as demo
-from scene_search.files import atomic, check_free
+from scene_search.errors import blame
+from scene_search.files import atomic, check_free, uninterrupted
 from scene_search.progress import progress_bar
-from scene_search.saving import check_folder
+from scene_search.saving import LOG, check_folder
 from scene_search.strategies import find_strategy
 from scene_search.transforms import check_any_size_fits
 
@@ -39,18 +41,15 @@ def train(
     overwrite |= resume is not None and resume.resolve() == out.resolve() and not bake
     check_free([out], overwrite)
     earlier = nerf.load(resume, device=options["device"]) if resume else None
-    scene = nerf.train(capture, resume=earlier, **options)
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not lose it
-    try:
+    scene = nerf.train(_posed(capture), resume=earlier, **options)
+    with uninterrupted():
         scene.save(out, overwrite=overwrite)
-    finally:
-        signal.signal(signal.SIGINT, handler)
     if bake and not scene.info["interrupted"]:
         scene = scene.bake()
         scene.save(out, overwrite=True)
     info = scene.info
     if as_json:
-        print(json.dumps({"scene": str(out)} | info))
+        print(json.dumps({"scene": str(out)} | {k: v for k, v in info.items() if k != "worlds"}))
     else:
         tested = f"; {info['psnr']:.2f} dB on {info['held_out']} held out" if info["psnr"] else ""
         print(
@@ -69,7 +68,7 @@ def render(
     device: str | None,
     overwrite: bool,
 ) -> None:
-    loaded = nerf.load(scene, device=device)
+    loaded = _open(scene, device)
 
     def unstated_size(frame: dict[str, Any]) -> tuple[int, int]:
         try:
@@ -79,11 +78,7 @@ def render(
             return size or loaded.cameras[0].shape[::-1]
         return photo.size
 
-    wanted = read_cameras(cameras, unstated_size)
-    if size:
-        scale = size[1] / wanted.size[:, 1:]
-        centre = (wanted.principal - wanted.size / 2) * scale + (size[0] / 2, size[1] / 2)
-        wanted = wanted.replace(size=size, focal=wanted.focal * scale, principal=centre)
+    wanted = _reframed(read_cameras(cameras, unstated_size), size)
     digits = max(4, len(str(len(wanted))))
     paths = [out / f"frame_{i:0{digits}}.png" for i in range(len(wanted))]
     surplus = {p for p in out.glob("frame_*.png") if p.stem[6:].isdigit()} - set(paths)
@@ -91,7 +86,7 @@ def render(
     for camera, path in progress_bar(
         "Rendering", len(paths), None, iterable=zip(wanted, paths, strict=True)
     ):
-        view = loaded.render(camera) if field_only else loaded.still(camera)
+        view = views.render(loaded, camera, still=not field_only)
         with atomic(path) as temporary:
             Image.fromarray(view.to_uint8()[0]).save(temporary, compress_level=1)
     for path in surplus:
@@ -101,33 +96,103 @@ def render(
 
 def search(
     scene: Path,
-    scorer: str,
+    scorer: list[str],
+    minimise: list[str],
+    require: list[str],
     out: Path,
     zoom: float | None,
     roll: float | None,
+    up: list[int] | None,
     device: str | None,
+    resume: bool,
     overwrite: bool,
     **options: Any,
 ) -> int:
+    overwrite |= resume and (out / LOG).is_file()  # it may have been stopped while saving
     check_folder(out, overwrite)
+    log = Log(out / LOG, resume=resume, overwrite=overwrite)
     find_strategy(options["strategy"])  # a misspelling shows before any model loads
-    loaded = nerf.load(scene, device=device)
     if zoom is not None:
         options["zoom"] = min(zoom, 1), max(zoom, 1)
     if roll is not None:
         options["roll"] = -abs(roll), abs(roll)
-    result = scene_search.search(loaded, scorers.by_name(scorer, device=device), **_given(options))
-    result.settings["scorer"] = scorer
+    _check_exists(scene)
+    criterion = scorers.combine(scorer, minimise, require, device=device)
+    try:
+        result = scene_search.search(
+            _open(scene, device, up), criterion, log=log, **_given(options)
+        )
+    except BaseException:
+        if log.written:
+            print(f"The work so far is in {log.path}; add --resume to go on.", file=sys.stderr)
+        raise
+    result.settings["specs"] = {"scorer": scorer, "minimise": minimise, "require": require}
     return _conclude(result, out, overwrite)
 
 
-def find(scene: Path, out: Path, like: Path | None, overwrite: bool, **options: Any) -> int:
+def find(
+    scene: Path, out: Path, like: Path | None, up: list[int] | None, overwrite: bool, **options: Any
+) -> int:
     check_folder(out, overwrite)
+    check_free([out / LOG], overwrite)
     if like:
         options |= {"like": _camera_of(like), "views": options["views"] or 4}
         options["size"] = options["size"] or options["like"].shape[::-1]
-    loaded = nerf.load(scene, device=options["device"])
+    loaded = _open(scene, options["device"], up)
     return _conclude(scorers.find(loaded, **_given(options)), out, overwrite)
+
+
+def tour(
+    scene: Path,
+    result: Path,
+    out: Path,
+    size: tuple[int, int] | None,
+    field_only: bool,
+    up: list[int] | None,
+    device: str | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    check_free([out / name for name in filming.FILES], overwrite)
+    stops, loaded = _reframed(Shots.read(result).cameras, size), _open(scene, device, up)
+    shots = scene_search.tour(loaded, stops, **options)
+    video = filming.film(loaded, shots, out, still=not field_only, overwrite=overwrite)
+    print(f"Filmed {len(stops)} views in {shots.seconds:.1f} s of video. See {video}")
+
+
+def export(folder: Path, to: str, out: Path, dataparser: Path | None, overwrite: bool) -> None:
+    shots = Shots.read(folder)
+    shots.export(to, out, dataparser=dataparser, overwrite=overwrite)
+    print(f"Wrote {len(shots.cameras)} cameras to {out}")
+    if to == "nerfstudio" and not dataparser:
+        print("It suits a run with default settings. For another, give --dataparser.")
+
+
+def _check_exists(path: Path) -> None:
+    with blame(str(path)):
+        path.stat()
+
+
+def _posed(path: Path) -> nerf.Capture:
+    capture = nerf.read_capture(path)
+    if capture.offered:
+        print(f"Posed {len(capture)} of {capture.offered} photos.", file=sys.stderr)
+    return capture
+
+
+def _open(path: Path, device: str | None, up: list[int] | None = None) -> Any:
+    if is_capture(path) and not up:
+        return nerf.trained(_posed(path))
+    return nerf.load(path, device=device, up=up)
+
+
+def _reframed(cameras: Cameras, size: tuple[int, int] | None) -> Cameras:
+    """At another size, with the same vertical field of view."""
+    if size is None:
+        return cameras
+    scale = size[1] / cameras.size[:, 1:]
+    centre = (cameras.principal - cameras.size / 2) * scale + (size[0] / 2, size[1] / 2)
+    return cameras.replace(size=size, focal=cameras.focal * scale, principal=centre)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,120 @@
+"""Finding the poses of bare photos or of a video, with pycolmap. They are found once."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from nerf.capture.capture import Capture, Photo, photos_in
+from nerf.capture.colmap import LEAST_POSED, read_model
+from scene_search._threads import cores, parallel
+from scene_search.cameras import Cameras
+from scene_search.errors import InputError, needs_extra
+from scene_search.files import cache_folder
+from scene_search.progress import progress_bar
+from scene_search.recipes import fingerprint
+from scene_search.worlds import Worlds
+
+MAX_UNPOSED = 2_000
+_LEAST_SHARE = 0.3  # of the photos must be posed
+_LEAST_PARALLAX = 2.0  # degrees, at a typical point
+_SIDE = 800  # of the copies that are matched
+_ADVICE = (
+    "Walk around the subject instead of turning on one spot, move slowly in good light, and let "
+    "each view overlap most of the last"
+)
+
+
+def pose(source: Path, photos: Sequence[Path] | None, progress: bool | None) -> Capture:
+    """The capture of `photos` in the folder `source` or, if they are None, of a video."""
+    if photos is not None and not LEAST_POSED <= len(photos) <= MAX_UNPOSED:
+        raise InputError(
+            f"{source}: it has no camera poses, and finding them needs {LEAST_POSED} to "
+            f"{MAX_UNPOSED:,} photos, not {len(photos)}"
+        )
+    key = fingerprint(["poses 1", [path.resolve() for path in photos or [source]]])
+    if not (kept := cache_folder() / "poses" / key).exists():
+        with needs_extra("capture", "finding poses"):
+            if not find_spec("pycolmap"):  # it can crash a process that has torch
+                raise ModuleNotFoundError(name="pycolmap")
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=kept.parent) as work:
+            _solve(source, photos, Path(work), progress)
+            if not kept.exists():  # another process may have been quicker
+                (Path(work) / "kept").rename(kept)
+    photos = photos or photos_in(kept)
+    model = {
+        int(Path(name).stem): camera for name, camera in read_model(kept / "images.bin").items()
+    }
+    posed = tuple(Photo.open(photos[i]) for i in sorted(model))
+    cameras = Cameras.concatenate([model[i] for i in sorted(model)])
+    cameras = cameras.resized([photo.size for photo in posed])
+    return Capture(
+        cameras, posed, np.zeros(len(posed), bool), Worlds.of_colmap(cameras), len(photos)
+    )
+
+
+def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bool | None) -> None:
+    """Leave the model, and a video's frames, in `work`/kept."""
+    (work / "kept").mkdir()
+    kind = "photos" if photos else "frames"
+    if photos is None:
+        from nerf.posing import video
+
+        photos = video.extract(source, work / "kept", progress)
+    if len(photos) < LEAST_POSED:
+        raise InputError(f"{source}: it has only {len(photos)} sharp, distinct frames. {_ADVICE}")
+    parallel(lambda i: _stage(photos[i], i, work / "small"), range(len(photos)))
+
+    command = [sys.executable, "-P", Path(__file__).with_name("solver.py"), work, str(cores())]
+    with (
+        (work / "log").open("w+", errors="replace") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as solver,
+        progress_bar("Finding poses", 100, progress) as bar,
+    ):
+        try:
+            for line in solver.stdout or ():
+                bar.update(int(line) - bar.n if line.strip().isdigit() else 0)
+        except BaseException:
+            solver.kill()
+            raise
+    if solver.returncode:
+        last = (work / "log").read_text(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"{source}: pycolmap failed with status {solver.returncode}: {last}")
+
+    report = json.loads((work / "report.json").read_text())
+    count = len(report["gains"])
+    if count < max(LEAST_POSED, _LEAST_SHARE * len(photos)):
+        raise InputError(
+            f"{source}: only {count} of {len(photos)} {kind} could be posed. {_ADVICE}"
+        )
+    if report["parallax"] < _LEAST_PARALLAX:
+        raise InputError(f"{source}: the {kind} were all taken from about one spot. {_ADVICE}")
+    if kind == "frames":
+        parallel(
+            lambda item: video.brighten(photos[int(item[0])], item[1]), report["gains"].items()
+        )
+
+
+def _stage(path: Path, number: int, folder: Path) -> None:
+    """A small copy, in one folder with the photos that had the same lens."""
+    photo = Photo.open(path)
+    with Image.open(path) as file:
+        tags = Image.Image.getexif(file)
+        lens = tags.get_ifd(ExifTags.IFD.Exif)
+    size = np.ceil(np.multiply(photo.size, min(_SIDE / max(photo.size), 1))).astype(int)
+    focal, hint = ExifTags.Base.FocalLengthIn35mmFilm, Image.Exif()
+    if isinstance(lens.get(focal), int):
+        hint.get_ifd(ExifTags.IFD.Exif)[focal] = lens[focal]
+    marks = tags.get(ExifTags.Base.Model), lens.get(focal), lens.get(ExifTags.Base.FocalLength)
+    (folder := folder / fingerprint(repr([photo.size, *marks]))).mkdir(parents=True, exist_ok=True)
+    small = Image.fromarray(photo.read(tuple(size.tolist()))).convert("RGB")
+    small.save(folder / f"{number}.jpg", quality=95, exif=hint)

@@ -1,0 +1,6 @@
+"""Gaussian splats as a scene: read, rendered on the CPU, and given viewpoints if they have none."""
+
+from nerf.splats.gaussians import Gaussians
+from nerf.splats.scene import SUFFIXES, Splats, load_splats, read_gaussians
+
+__all__ = ["SUFFIXES", "Gaussians", "Splats", "load_splats", "read_gaussians"]
