@@ -77,9 +77,11 @@ def search(
     find_strategy(strategy)  # a misspelling shows before any work
     log = Log(log) if isinstance(log, str | Path) else log
     renderer = built(scene) if executor is None else Remote(scene, executor)
-    shot = {"size": size, "fov": fov, "zoom": zoom, "roll": roll, "resolution": resolution}
-    rules: dict[str, Any] = {"starts": starts, "trust": trust, "raw": raw, "progress": progress}
-    result = Problem(renderer, scorer, budget=budget, space=space, **rules | shot).solve(
+    options: dict[str, Any] = {"size": size, "fov": fov, "zoom": zoom, "roll": roll}
+    options |= {"resolution": resolution, "starts": starts, "trust": trust, "raw": raw}
+    result = Problem(
+        renderer, scorer, budget=budget, space=space, progress=progress, **options
+    ).solve(
         strategy,
         seed=seed,
         seconds=seconds,

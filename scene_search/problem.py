@@ -148,7 +148,7 @@ class Problem:
             *(self.scene, self.scorer, self.space, self.start, run.history, finals, best, stopped),
             settings,
             dict(zip(("prepare", "start", "search"), times, strict=True)),
-            log and log.path,
+            log.path if log else None,
         )
 
 
@@ -258,7 +258,8 @@ def _space_for(
         return space
     if (cameras := getattr(scene, "cameras", None)) is None:
         raise InputError("this renderer has no `cameras`, so search needs a `space`")
-    return PoseSpace.around(cameras, up=getattr(scene, "up", None), **{"size": size} | shot)
+    shot.setdefault("size", size)
+    return PoseSpace.around(cameras, up=getattr(scene, "up", None), **shot)
 
 
 def _interleaved(leads: Sequence[Lead]) -> Cameras:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
@@ -41,7 +41,7 @@ class Verdict:
     parts: dict[str, Array] = field(default_factory=dict)
     subjects: dict[int, Lead] = field(default_factory=dict)
     shortfall: Array | float = 0.0
-    boxes: dict[int, Sequence[float]] = field(default_factory=dict)
+    boxes: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +207,7 @@ class Sum(Criterion):
             shortfall += verdict.shortfall
             if weight > 0 and (scorer.answers is not None or self.answers is None):
                 subjects = verdict.subjects | subjects
-            boxes = verdict.boxes | boxes if weight > 0 else boxes
+            boxes = {**verdict.boxes, **boxes} if weight > 0 else boxes
             with np.errstate(invalid="ignore"):
                 total += weight * verdict.scores
         return Verdict(total, parts, subjects, shortfall, boxes)

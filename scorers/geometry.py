@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,7 +57,7 @@ class Visible(Criterion):
     def __init__(self, point: ArrayLike, slack: float = 0.02) -> None:
         self.point, self.slack = np.asarray(point, float), slack
         if self.point.shape != (3,) or not np.isfinite(self.point).all():
-            raise InputError(f"a point must be three finite numbers, not {point}")
+            raise InputError(f"a point must be three finite numbers, not {point!r}")
         self._scene: Renderer | None = None
 
     @property
@@ -80,7 +81,7 @@ class Visible(Criterion):
     def explain(self, views: Views) -> Verdict:
         cameras, depth = views.cameras, solid_depth(views)
         pixels, distance = (part[:, 0] for part in cameras.project(self.point[None]))
-        seen = ((pixels >= 0) & (pixels < cameras.size)).all(axis=1)
+        seen: Any = ((pixels >= 0) & (pixels < cameras.size)).all(axis=1)
         x, y = pixels[seen].astype(int).T
         nearest = depth[seen, y, x]
         if self._scene is not None and seen.any():  # the point's own ray, not its pixel's

@@ -122,7 +122,7 @@ class MatchDepth(_Matching):
         super().__init__(self._depth.shape, tolerance)
         self._depth[~(self._depth > 0)] = np.nan
         far, typical = 2 * self._depth[known].max(), np.median(self._depth[known])
-        self._layers = np.log(np.nan_to_num(self._depth, nan=typical, posinf=far))[..., None]
+        self._layers = np.log(np.nan_to_num(self._depth, nan=float(typical), posinf=far))[..., None]
 
     def __call__(self, views: Views) -> Array:
         shapes = zip(views.cameras.shape, self._depth.shape, strict=True)

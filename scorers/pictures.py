@@ -39,7 +39,7 @@ def resized(image: Array, width: int, height: int) -> Array:
     smaller = [
         Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes
     ]
-    return np.stack(smaller, axis=-1).reshape(height, width, *image.shape[2:])
+    return np.stack([*map(np.asarray, smaller)], axis=-1).reshape(height, width, *image.shape[2:])
 
 
 def _bytes(array: Array) -> Array:

@@ -74,7 +74,13 @@ def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bo
         raise InputError(f"{source}: it has only {len(photos)} sharp, distinct frames. {_ADVICE}")
     parallel(lambda i: _stage(photos[i], i, work / "small"), range(len(photos)))
 
-    command = [sys.executable, "-P", Path(__file__).with_name("solver.py"), work, str(cores())]
+    command = [
+        sys.executable,
+        "-P",
+        str(Path(__file__).with_name("solver.py")),
+        str(work),
+        str(cores()),
+    ]
     with (
         (work / "log").open("w+", errors="replace") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as solver,

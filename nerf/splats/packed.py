@@ -61,7 +61,7 @@ def _spz(file: Any) -> Gaussians:
         parts = [_take(reader(_take(file, packed)), size) for packed, size in table]
     places, opacities, colors, scales, turns, rest = (
         np.frombuffer(part, np.uint8).reshape(count, width)
-        for part, width in zip([*parts, b""], widths, strict=False)
+        for part, width in zip([*parts, bytearray()], widths, strict=False)
     )
     if version == 1:
         positions = places.view("<f2").astype(_f)

@@ -29,7 +29,7 @@ def read_ply(path: Path) -> Gaussians:
     if "chunk" in elements:
         return _compressed(vertices, elements["chunk"], elements.get("sh"), up)
     shape = _columns(vertices, "opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3")
-    if "f_dc_0" in vertices.dtype.fields:
+    if "f_dc_0" in _names(vertices):
         colors = 0.5 + BASE * _columns(vertices, "f_dc_0 f_dc_1 f_dc_2")
     else:
         colors = _columns(vertices, "red green blue") / 255
@@ -50,8 +50,8 @@ def _elements(path: Path) -> tuple[str, dict[str, Array]]:
             case ["format", kind, *_]:
                 if not (order := _ORDERS.get(kind, "")):
                     raise InputError(f"its format is {kind}; save the splats as binary")
-            case ["element", name, count]:
-                layouts.append((name, int(count), list[tuple[str, str]]()))
+            case ["element", name, number]:
+                layouts.append((name, int(number), list[tuple[str, str]]()))
             case ["property", kind, name] if layouts and kind in _TYPES:
                 layouts[-1][2].append((name, order + _TYPES[kind]))
             case ["property", "list", *_] if layouts and layouts[-1][1] == 0:
@@ -71,14 +71,18 @@ def _elements(path: Path) -> tuple[str, dict[str, Array]]:
     return header, elements
 
 
+def _names(rows: Array) -> tuple[str, ...]:
+    return rows.dtype.names or ()
+
+
 def _columns(rows: Array, names: str, dtype: type = np.float32) -> Array:
-    if missing := [name for name in names.split() if name not in rows.dtype.fields]:
+    if missing := [name for name in names.split() if name not in _names(rows)]:
         raise InputError(f"it lacks {', '.join(missing)}; a plain point cloud is not a splat")
     return structured_to_unstructured(np.asarray(rows)[names.split()], dtype, copy=True)
 
 
 def _harmonics(rows: Array) -> Array:
-    count = sum(name.startswith("f_rest_") for name in rows.dtype.fields)
+    count = sum(name.startswith("f_rest_") for name in _names(rows))
     if count not in (0, 9, 24, 45, 72):
         raise InputError(f"{count} f_rest values are no whole degree of spherical harmonics")
     if not count:
@@ -93,7 +97,10 @@ def _compressed(vertices: Array, chunks: Array, rest: Array | None, up: Array | 
 
     def shares(name: str, bits: tuple[int, ...]) -> Array:
         """The fields of a packed number, from its top, each from 0 to 1."""
-        shifts, tops = np.uint32(32) - np.cumsum(bits, dtype=np.uint32), 2 ** np.uint32(bits) - 1
+        shifts, tops = (
+            np.uint32(32) - np.cumsum(bits, dtype=np.uint32),
+            2 ** np.array(bits, np.uint32) - 1,
+        )
         packed = _columns(vertices, f"packed_{name}", np.uint32)
         return (packed >> shifts & tops).astype(np.float32) / tops.astype(np.float32)
 
@@ -103,7 +110,7 @@ def _compressed(vertices: Array, chunks: Array, rest: Array | None, up: Array | 
         return low[chunk] + values * (high - low)[chunk]
 
     color, turn = shares("color", (8, 8, 8, 8)), shares("rotation", (2, 10, 10, 10))
-    harmonics = np.empty((len(vertices), 0, 3), np.float32)
+    harmonics: Array = np.empty((len(vertices), 0, 3), np.float32)
     if rest is not None:
         harmonics = (_harmonics(rest) - 127.5) / 32
     return Gaussians(
@@ -111,7 +118,7 @@ def _compressed(vertices: Array, chunks: Array, rest: Array | None, up: Array | 
         np.exp(within("?_scale_x ?_scale_y ?_scale_z", shares("scale", (11, 10, 11)))),
         smallest_three((turn[:, 1:] - 0.5) * 2**0.5, np.round(3 * turn[:, 0])),
         color[:, 3],
-        within("?_r ?_g ?_b", color[:, :3]) if "min_r" in chunks.dtype.fields else color[:, :3],
+        within("?_r ?_g ?_b", color[:, :3]) if "min_r" in _names(chunks) else color[:, :3],
         harmonics,
         up,
     )

@@ -33,7 +33,7 @@ def red(views: Views) -> Array:
 
 def detail(views: Views) -> Array:
     """Rough, with many shallow peaks, as image quality is."""
-    return sum(np.abs(np.diff(views.color, axis=k)).mean(axis=(1, 2, 3)) for k in (1, 2))
+    return np.add(*(np.abs(np.diff(views.color, axis=k)).mean(axis=(1, 2, 3)) for k in (1, 2)))
 
 
 def palette(views: Views) -> Array:

@@ -91,7 +91,7 @@ def run(
 
 def _warmed(task: Task, budget: int) -> tuple[Problem, float | None]:
     """The problem with its starting views scored, and the steady score of the best of them."""
-    options = {"budget": budget, "progress": False} | task.options
+    options: dict[str, Any] = {"budget": budget, "progress": False} | task.options
     problem = Problem(built(task.scene), built(task.scorer), **options)
     problem.solve("grs", seconds=0, top=1)
     best = problem.finalists([], 1, problem.reserved(budget, 1))[0]

@@ -75,7 +75,7 @@ class Scout(BoxStrategy):
         if usable.sum() < 2 or np.ptp(self._scores[usable]) == 0:
             return self._wander(n)
         cameras, values = self.space.cameras(self._points), _tamed(self._scores, usable)
-        options, models = [], []
+        options, models, margins = [], [], self._margins(usable)
         for base in self._bases(cameras, values, usable):
             focus = self._focus(base, cameras[base])
             moves = self._moves(base, cameras[base], focus)
@@ -86,15 +86,13 @@ class Scout(BoxStrategy):
             near = np.argsort(np.square(known - known[base]).sum(axis=1), kind="stable")
             scored, near = near[usable[near]][:_NEIGHBOURS], near[:_NEIGHBOURS]
             model = Surrogate(known[scored], values[scored], tried)
-            # The chance of being scored at all, from the verdicts nearby.
-            pull = 1 / (1e-3 + np.square(tried[:, None] - known[near]).sum(axis=-1)) ** 3
-            options.append((moves, pull @ usable[near] / pull.sum(axis=1)))
+            options.append((moves, _chance(known[near], margins[near], tried)))
             models.append(model)
 
         chosen, best = [], max(model.best for model in models)
         for _ in range(min(n, self.stride)):
             gains = [
-                _improvement(m.mean - best, self.daring * m.deviation) * (0.02 + chance)
+                (_improvement(m.mean - best, self.daring * m.deviation) + 1e-9) * chance
                 for m, (_, chance) in zip(models, options, strict=True)
             ]
             k, i = np.unravel_index(np.argmax(gains), np.shape(gains))
@@ -102,6 +100,14 @@ class Scout(BoxStrategy):
             options[k][1][i] = -1
             models[k].expect(int(i))
         return np.array(chosen)
+
+    def _margins(self, usable: Array) -> Array:
+        """(N,) above zero where a pose was scored: by how much its coverage passed, if known."""
+        records = [r for r in self._records if r and r.outcome == "untrusted"]
+        trust = records[0].shortfall + (records[0].coverage or 0) if records else 0
+        shares = [r.coverage if r and r.coverage is not None else 1 for r in self._records]
+        margins = np.clip(np.subtract(shares, trust) / 0.15, -1.5, 1)
+        return np.where(usable | (margins < 0), margins, -1)
 
     def _wander(self, n: int) -> Array:
         """With nothing to go on: anywhere, or from a known place in a new direction."""
@@ -187,6 +193,14 @@ def _tamed(scores: Array, usable: Array) -> Array:
     top = good.max()
     spread = top - np.quantile(good, 0.7) or top - good.min()
     return -np.log1p((top - np.where(usable, scores, top)) / spread)
+
+
+def _chance(known: Array, margins: Array, wanted: Array) -> Array:
+    """(M,) of being scored at all, from the verdicts nearby."""
+    if margins.min() >= 0:
+        return np.ones(len(wanted))
+    model = Surrogate(known, margins, wanted, [(1.6, 0.01)])
+    return special.ndtr(model.mean / model.deviation) ** 2
 
 
 def _improvement(lead: Array, deviation: Array) -> Array:

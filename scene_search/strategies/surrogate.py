@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.spatial.distance import cdist
@@ -14,17 +16,23 @@ _SETTINGS = [(length, noise) for length in (0.8, 1.6, 3.2) for noise in (0.002, 
 class Surrogate:
     """Predicts at `wanted` (M, F) from `values` (N,) at `known` (N, F).
 
-    Its Matérn kernel takes the likeliest of a few lengths and noise levels.
+    Its Matérn kernel takes the likeliest of `settings`, each a length and a noise level.
 
     Attributes:
         mean, deviation: (M,) of the prediction.
         best: the highest value among the known points, with the noise taken out.
     """
 
-    def __init__(self, known: Array, values: Array, wanted: Array) -> None:
+    def __init__(
+        self,
+        known: Array,
+        values: Array,
+        wanted: Array,
+        settings: Sequence[tuple[float, float]] = _SETTINGS,
+    ) -> None:
         apart, count, fits = cdist(known, known), len(known), []
         centre = values.mean()
-        for length, noise in _SETTINGS:
+        for length, noise in settings:
             factor = cho_factor(_matern(apart / length) + noise * np.eye(count), True, True, False)
             weights = cho_solve(factor, values - centre, check_finite=False)
             variance = (weights @ (values - centre) + 0.2) / (count + 1)

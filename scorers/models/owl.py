@@ -69,7 +69,7 @@ class Owl:
             (rows * self._patch, columns * self._patch),
         )
         first = vision.embeddings.class_embedding + places[0]
-        found = []
+        found = list[Boxes]()
         for pixels in self._runtime.pixels(images, size, (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)):
             patches = vision.embeddings.patch_embedding(pixels).flatten(2).mT + places[1 + kept]
             tokens = torch.cat([first.expand(len(pixels), 1, -1), patches], dim=1)
@@ -78,7 +78,7 @@ class Owl:
             features, head = model.layer_norm(tokens[:, 1:] * tokens[:, :1]), model.class_head
             centre, sides = (model.box_head(features) + model.box_bias[kept]).sigmoid().chunk(2, -1)
             corners = torch.cat([centre - sides / 2, centre + sides / 2], dim=-1).cpu().numpy()
-            corners = (corners * np.tile(np.float32([full / columns, full / rows]), 2)).clip(0, 1)
+            corners = (corners * np.array([full / columns, full / rows] * 2, "f")).clip(0, 1)
             shift, scale = head.logit_shift(features), head.elu(head.logit_scale(features)) + 1
             calibration = torch.cat([shift, scale], dim=-1).cpu().numpy()
             found += map(Boxes, corners, unit_rows(head.dense0(features)), calibration)

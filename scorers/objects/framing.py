@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def exposure(views: Views, centre: Array, radius: float) -> tuple[Array, Array]:
     middles, distance = (part[:, 0] for part in cameras.project(centre[None]))
     distance = np.where(distance > 0, distance, np.nan)[:, None]
     pixels = middles[:, None] + _DISC * (cameras.focal * radius / distance)[:, None]
-    inside = ((pixels >= 0) & (pixels < cameras.size[:, None])).all(axis=-1)
+    inside: Any = ((pixels >= 0) & (pixels < cameras.size[:, None])).all(axis=-1)
     x, y = np.moveaxis(np.where(inside[..., None], pixels, 0).astype(int), -1, 0)
     behind = (depth[np.arange(len(views))[:, None], y, x] - distance) / radius
     hidden = behind < np.maximum(-1.15, -0.35 * distance / radius)

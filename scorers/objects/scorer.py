@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from scene_search.cameras import Array, Cameras, unit
+from scene_search.coverage import Coverage
 from scene_search.errors import InputError
 from scene_search.loop import search
 from scene_search.result import Result
@@ -46,6 +47,7 @@ class Object(Criterion):
     """
 
     crowd = False
+    _coverage: Coverage
 
     def __init__(
         self,
@@ -182,12 +184,12 @@ class Object(Criterion):
         least = special.logit(self.confidence)
         for each in judged:
             # A close-up of half a bicycle is a bicycle too. If the whole is believable, and the
-            # detector much prefers it, it is the answer.
+            # detector much prefers it, it is the answer; the more so if several halves were.
             part = each.candidate
             wholes = [
                 other._replace(odds=each.odds)
                 for other in judged
-                if other.odds >= max(least + 1, each.odds - 3)
+                if other.odds >= max(least + 1, each.odds - 1.5 * (1 + _parts(other, judged)))
                 and other.candidate.overlaps(part)
                 and other.candidate.radius > part.radius
                 and other.candidate.strength > 1.5 * part.strength
@@ -208,6 +210,14 @@ class Object(Criterion):
             shown, key=lambda p: np.hypot(*np.subtract(p[0].place, self.shot.place))
         )
         return [each]
+
+
+def _parts(whole: Judgement, judged: list[Judgement]) -> int:
+    """How many smaller, likelier candidates lie in one."""
+    return sum(
+        odds > whole.odds and c.radius < whole.candidate.radius and c.overlaps(whole.candidate)
+        for c, odds, _ in judged
+    )
 
 
 def find(

@@ -1,9 +1,11 @@
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -68,7 +70,7 @@ def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     assert result["evaluations"] == 20 and result["settings"]["strategy"] == "my_parts:Mine"
 
-    assert result["settings"]["scorer"] == "my_parts:blue"
+    assert result["settings"]["specs"]["scorer"] == ["my_parts:blue"]
     assert (
         run("search", scene_file, "--scorer", "my_parts:broken", "--budget", 1, "--out", "no") == 1
     )
@@ -80,6 +82,68 @@ def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_
     for frame, path in zip(result["frames"], sorted(tmp_path.glob("again/*")), strict=True):
         still = np.asarray(Image.open(tmp_path / "run" / frame["file_path"]))
         assert still.shape == (32, 48, 3) and np.array_equal(still, Image.open(path))
+
+
+def test_a_capture_is_trained_once_then_searched_toured_and_exported(photos, tmp_path, monkeypatch):
+    trainings = []
+
+    def train(*args, **options):
+        trainings.append(args)
+        return nerf.train(*args, **options, rays=600_000)
+
+    monkeypatch.setattr(nerf.loading, "train", train)
+    monkeypatch.chdir(tmp_path)
+    specs = ["--scorer", "2*numpy:std", "--minimise", "numpy:mean", "--require", "numpy:max>=0.5"]
+    assert (
+        run("search", photos, *specs, "--budget", 16, "--top", 2, "--size", "45x31", "--out", "run")
+        == 0
+    )
+    frames = json.loads((tmp_path / "run" / "result.json").read_text())["frames"]
+    assert frames[0]["parts"].keys() == {"std", "mean", "max"}
+    assert run("tour", photos, "run", "--seconds", 1, "--fps", 10, "--out", "film") == 0
+    assert len(trainings) == 1
+    with av.open("film/tour.mp4") as video:
+        pictures = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+    still = np.asarray(Image.open("run/view_01.png"), float)
+    assert len(pictures) == 10 and np.abs(pictures[0][:31, :45] - still).mean() < 10
+    export = ["export", "film", "--to", "nerfstudio", "--out", "path.json"]
+    assert (run(*export), run(*export)) == (0, 1)
+    assert len(json.loads((tmp_path / "path.json").read_text())["camera_path"]) == 10
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_search_killed_at_random_moments_resumes_to_the_same_result(scene_file, tmp_path):
+    arguments = ["search", scene_file, "--scorer", "numpy:std", "--size", "32x20", "--budget", 240]
+    assert run(*arguments, "--out", tmp_path / "whole") == 0
+    whole, log = (
+        (tmp_path / "whole" / "history.jsonl").read_bytes(),
+        tmp_path / "cut" / "history.jsonl",
+    )
+    arguments += ["--out", tmp_path / "cut", "--resume"]
+    shares = np.random.default_rng(0).uniform([0.05, 0.3, 0.55], [0.2, 0.45, 0.7])
+    for share, how in zip(shares, (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL), strict=True):
+        with subprocess.Popen([*COMMAND, *map(str, arguments)]) as child:
+            while child.poll() is None and (
+                log.stat().st_size if log.exists() else 0
+            ) < share * len(whole):
+                time.sleep(0.002)
+            child.send_signal(how)
+        assert child.returncode == -how and log.stat().st_size >= share * len(whole)
+    assert run(*arguments[:-1]) == 1
+    assert run(*arguments) == 0 and log.read_bytes() == whole
+    for name in ("view_01.png", "view_05.png"):
+        assert (tmp_path / "cut" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+
+
+def test_bench_takes_a_users_strategy_and_workers(scene_file, tmp_path, monkeypatch, capsys):
+    (tmp_path / "my_way.py").write_text("from scene_search import Pan as Mine\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    options = ["--scorer", "numpy:std", "--resolution", 16, "--budget", 12, "--seeds", 1]
+    assert run("bench", scene_file, "--strategy", "my_way:Mine", *options, "--workers", 1) == 0
+    assert "my_way:Mine" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("bench/runs/*"))) == 4
 
 
 @pytest.mark.parametrize(
@@ -96,6 +160,12 @@ def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_
         ("search SCENE --scorer numpy:mean --strategy best --out run", "unknown strategy"),
         ("search SCENE --scorer numpy:mean --size 30000x30000 --out run", "limit"),
         ("search SCENE --scorer numpy:nanstd --size 1x1 --zoom 0 --out run", "zoom"),
+        ("search SCENE --out run", "give a scorer"),
+        ("search SCENE --scorer numpy:mean --require numpy:std --out run", "say how much"),
+        ("search SCENE --scorer numpy:mean --up=-y --out run", "only splats"),
+        ("export taken --to gltf --out a.gltf", 'no "frames"'),
+        ("tour SCENE . --out run", "no result.json"),
+        ("bench --strategy best", "unknown strategy"),
         ("render SCENE --cameras x --device cuda:99 --out run", "cannot use device"),
         ("render SCENE --cameras taken/result.json --out run", 'no "frames"'),
     ],

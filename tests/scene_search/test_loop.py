@@ -23,6 +23,7 @@ def test_a_search_spends_its_budget_exactly_and_improves(compass):
     assert (len(result.start), result.evaluations, result.stopped) == (12, 101, "budget")
     assert result.status == "improved"
     assert result.best[0].score == max(r.score for r in result.history) > -0.5
+    assert len(result.finals) == 24
 
 
 def test_one_seed_gives_one_run(compass):
@@ -33,7 +34,7 @@ def test_one_seed_gives_one_run(compass):
 @pytest.mark.parametrize(("sign", "cvir", "mcvir"), [(1, 50, 100 * 5.5 / 7.5), (-1, -1200, None)])
 def test_improvement_rates(compass, sign, cvir, mcvir):
     values = sign * np.array([*range(1, 13), 18, *[112 / 9 + (sign < 0)] * 9])
-    result = search(compass, scripted(values), budget=10)
+    result = search(compass, scripted(values), budget=10, raw=True)
     if sign > 0:
         assert (result.cvir, result.mcvir) == pytest.approx((cvir, mcvir))
         assert (result.gain, result.mean_gain) == pytest.approx((6, 5.5))
@@ -55,11 +56,13 @@ def test_it_says_when_nothing_beat_the_training_poses(compass):
     result = search(compass, lambda image: 1, budget=20)
     assert (result.status, result.cvir) == ("no_improvement", 0)
     assert result.summary().startswith("Nothing beat the training poses")
-    assert result.best[0] in result.start
+    assert result.is_start(result.best[0])
 
 
 def test_failures_are_counted_and_never_win(compass):
-    result = search(compass, scripted(itertools.cycle([np.inf, np.nan, -np.inf, -5])), budget=40)
+    result = search(
+        compass, scripted(itertools.cycle([np.inf, np.nan, -np.inf, -5])), budget=40, raw=True
+    )
     assert (result.evaluations, result.failures) == (40, 30)
     assert {record.score for record in result.best} == {-5}
 
@@ -107,7 +110,8 @@ def test_target_seconds_and_callbacks_stop_it(compass):
     assert search(compass, central, target=-100).evaluations == 0
     assert search(compass, central, seconds=0.05).stopped == "seconds"
     seen = []
-    stopped = search(compass, central, callbacks=[seen.append, lambda p: p.evaluations >= 16])
+    callbacks = [seen.append, lambda p: p.evaluations >= 16]
+    stopped = search(compass, central, strategy="grs", callbacks=callbacks)
     assert (stopped.stopped, [p.evaluations for p in seen]) == ("callback", [8, 16])
 
 

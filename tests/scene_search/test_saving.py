@@ -30,7 +30,7 @@ def test_result_json_is_a_transforms_file_for_its_stills(compass, tmp_path):
         still = np.asarray(Image.open(tmp_path / frame["file_path"]))
         assert still.shape == (20, 40, 3) and (still == expected).all()
         assert frame["score"] == pytest.approx(red(still / 255), abs=0.005)
-    assert len((tmp_path / "history.jsonl").read_text().splitlines()) == 12 + 24
+    assert len((tmp_path / "history.jsonl").read_text().splitlines()) == 1 + 12 + 24
 
 
 def test_a_result_is_replaced_only_on_request(compass, tmp_path):

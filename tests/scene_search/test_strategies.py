@@ -27,6 +27,34 @@ def test_the_papers_strategies_keep_the_contract(strategy):
     check_strategy(strategy, rejects_bad_tells=True, beats_random=strategy is not GRS)
 
 
+@pytest.mark.parametrize("name", ["scout", "pan", "optuna:tpe"])
+def test_the_other_strategies_keep_the_contract(name):
+    check_strategy(name, rejects_bad_tells=True, beats_random=name == "scout", examples=8)
+
+
+def test_optunas_gaussian_process_uses_the_warm_start(compass):
+    def east(views):
+        return views.cameras.positions[:, 0] + views.cameras.positions[:, 1]
+
+    result = search(compass, east, strategy="optuna:gp", budget=3, batch_size=1)
+    assert result.status == "improved"
+
+
+def test_pan_stays_where_the_photos_were_taken(compass):
+    result = search(compass, np.mean, strategy="pan", budget=40)
+    places = np.concatenate([record.camera.positions for record in result.history])
+    assert np.abs(places[:, None] - compass.cameras.positions).max(axis=2).min(axis=1).max() < 1e-9
+
+
+def test_scout_does_not_press_on_into_untrusted_space(scene):
+    def high(views):  # best where no photo looked
+        return views.cameras.forward @ scene.up
+
+    space = PoseSpace.around(scene.cameras, up=scene.up, size=(16, 16), pitch=(-60, 60))
+    result = search(scene, high, space=space, budget=100)
+    assert result.stopped == "budget" and 0 < result.untrusted < 300 and result.gain > 0
+
+
 @pytest.mark.parametrize("name", OPTIMISERS)
 def test_nevergrad_keeps_the_contract(name):
     check_strategy(f"nevergrad:{name}", rejects_bad_tells=True, examples=4)

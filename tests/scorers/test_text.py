@@ -16,7 +16,7 @@ from scorers import Text, by_name
 
 @pytest.fixture(scope="module", autouse=True)
 def red():
-    return Text("a red square", device="cpu", precision="float32")
+    return Text("a red square", locate=False, device="cpu", precision="float32")
 
 
 def views_of(images):

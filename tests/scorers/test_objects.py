@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+
+import nerf
+import scorers
+from scene_search import InputError, PoseSpace, Survey, search
+from scene_search.cli import main
+from scene_search.synthetic import Fair
+from scorers.models.owl import Owl
+from scorers.objects.described import near_misses
+from scorers.objects.framing import outline
+
+
+@pytest.fixture(scope="module")
+def square():
+    return Fair(0, photos=8)
+
+
+def test_a_thing_is_located_framed_as_ordered_and_indexed_once(square, tmp_path, monkeypatch):
+    result = scorers.find(square, "a tree", size=(160, 90), fill=0.5, place=(0.35, 0.5))
+    trees = [thing for thing in square.things if thing.name == "tree"]
+    assert result.status == "found" and len(result.found) > 1
+    for lead in result.found:
+        assert any(np.linalg.norm(t.centre - lead.centre) < t.radius for t in trees)
+    place, fill = outline(result.cameras[0], result.found[0].centre, result.found[0].radius)
+    assert (*place[0], *fill) == pytest.approx((0.35, 0.5, 0.5), abs=0.08)
+    assert square.mask(result.cameras[0], "tree").mean() > 0.03
+    saved = json.loads((result.save(tmp_path) / "result.json").read_text())
+    assert (
+        saved["found"][0]["confidence"] > 0.5
+        and (tmp_path / saved["frames"][0]["overlay_path"]).exists()
+    )
+
+    monkeypatch.setattr(Owl, "detect", None)
+    absent = scorers.find(square, "an aeroplane")
+    assert (absent.status, absent.best) == ("not_found", [])
+
+
+def test_presence_agrees_with_the_exact_masks(square):
+    space = PoseSpace.around(square.cameras, up=square.up, size=(96, 64), zoom=(2, 8))
+    survey, cameras = Survey.of(square, space), space.level(square.cameras)[[*range(8)] * 8]
+    points = space.points(cameras) + np.random.default_rng(0).normal(0, 0.04, (64, 6)) * (
+        0,
+        0,
+        0,
+        1,
+        1,
+        0,
+    )
+    points[:, 5] = np.linspace(0, 1, 64)
+    views = square.render(cameras := space.cameras(points))
+    shown = square.mask(cameras, "tree").mean(axis=(1, 2))
+    include, exclude = (
+        kind("a tree", most=8).prepare(survey) for kind in (scorers.Include, scorers.Exclude)
+    )
+    assert shown[include(views) >= 0.5].min() > 0.005
+    assert shown[exclude(views) == 1].mean() < 0.1 * shown[exclude(views) < 1].mean()
+
+
+def test_near_misses_change_a_colour_or_drop_a_detail():
+    assert "a red bicycle" in near_misses("a blue bicycle")
+    assert "a man in a hat" in near_misses("a man in a hat with a dog")
+
+
+def test_too_small_a_budget_is_explained(square):
+    with pytest.raises(InputError, match="Raise the budget"):
+        search(square, scorers.Object("a tree"), budget=6)
+
+
+def test_the_command_finds_a_helmet_in_splats_or_exits_with_3(data, tmp_path, monkeypatch):
+    path = data / "splats" / "biker.spz"
+    scene = nerf.load(path)
+    scene.cameras = scene.cameras[:24:3]  # fewer to index
+    monkeypatch.setattr(nerf, "load", lambda *_, **__: scene)
+    assert (
+        main(["find", str(path), "a helmet", "--size", "64x64", "--out", str(tmp_path / "a")]) == 0
+    )
+    saved = json.loads((tmp_path / "a" / "result.json").read_text())
+    assert saved["frames"][0]["transform_matrix"][1][1] > 0.7
+    assert 1.2 < saved["found"][0]["centre"][1] < 1.9 and 0.15 < saved["found"][0]["radius"] < 0.45
+    assert main(["find", str(path), "a pizza", "--out", str(tmp_path / "b")]) == 3
