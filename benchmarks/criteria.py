@@ -187,17 +187,15 @@ def presence():
             count = scorers.Count(prompt).prepare(survey)
             exact = (shown >= 40).sum(axis=1)
             print(
-                f"fair {seed}, {prompt}: located {len(count.things)} of {shown.shape[1]}; Count has "
-                f"Spearman {spearmanr(count(views), exact)[0]:.2f} with the exact count, and is off "
-                f"by {np.abs(count(views) - exact).mean():.1f} of {exact.mean():.1f}"
+                f"fair {seed}, {prompt}: located {len(count.things)} of {shown.shape[1]}; Count "
+                f"has Spearman {spearmanr(count(views), exact)[0]:.2f} with the exact count, and "
+                f"is off by {np.abs(count(views) - exact).mean():.1f} of {exact.mean():.1f}"
             )
         for kind in scorers.Include, scorers.Exclude:
             scorer = kind("a tree", most=12).prepare(survey)
             passed, shown = scorer(views) >= scorer.passing, pixels[:, names == "tree"].sum(axis=1)
             right = shown > 200 if kind is scorers.Include else shown == 0
-            print(
-                f"  {kind.__name__}: right about {right[passed].sum()} of the {passed.sum()} it passes"
-            )
+            print(f"  {kind.__name__}: right in {right[passed].sum()} of {passed.sum()} passed")
 
 
 def speed():

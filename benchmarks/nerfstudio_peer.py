@@ -16,8 +16,8 @@ import torchmetrics.image.lpip
 torchmetrics.image.lpip.LearnedPerceptualImagePatchSimilarity = lambda **_: torch.nn.Identity()
 
 
-def main(folder, seconds):
-    from nerfstudio.cameras.cameras import Cameras
+def trained(folder, seconds):
+    """The pipeline, and how many steps it took."""
     from nerfstudio.configs.method_configs import method_configs
     from nerfstudio.data.datamanagers.base_datamanager import VanillaDataManagerConfig
     from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
@@ -47,7 +47,13 @@ def main(folder, seconds):
         for callback in callbacks:
             callback.run_callback_at_location(step, TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
         step += 1
+    return pipeline, step
 
+
+def main(folder, seconds):
+    from nerfstudio.cameras.cameras import Cameras
+
+    pipeline, step = trained(folder, seconds)
     pipeline.eval()
     test = pipeline.datamanager.eval_dataset
     first = test.cameras[0]

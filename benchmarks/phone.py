@@ -27,12 +27,13 @@ def encode(images, path, hdr=True, spoil=True):
     with av.open(str(path), "w") as file:
         options = {"crf": "16", "preset": "veryfast", "x265-params": "log-level=none"}
         stream = file.add_stream("libx265", 30, options)
-        stream.width, stream.height = (side // 2 * 2 for side in images[0].shape[:2])
-        stream.pix_fmt, codec = "yuv420p10le", stream.codec_context
+        codec = stream.codec_context
+        codec.width, codec.height = (side // 2 * 2 for side in images[0].shape[:2])
+        codec.pix_fmt = "yuv420p10le"
         codec.colorspace, codec.color_primaries, codec.color_trc = (9, 9, 18) if hdr else (1, 1, 1)
         stream.set_display_rotation(-90)
         for i, image in enumerate(images):
-            color = np.rot90(image)[: stream.height, : stream.width] / 255
+            color = np.rot90(image)[: codec.height, : codec.width] / 255
             if spoil:
                 color = ndimage.uniform_filter1d(color, 13 if i % 7 == 3 else 1, axis=0).clip(0)
                 color = (color * (1 + 0.15 * np.sin(i / 9))).clip(0, 1)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scene_search import BoxStrategy, search
-from scene_search.synthetic import Fair
+from scene_search import BoxStrategy
+from scene_search.bench import bench, quick_suite
 
 
 class HillClimb(BoxStrategy):
@@ -21,13 +21,6 @@ class HillClimb(BoxStrategy):
             self.best, self.score = points[scores.argmax()], scores.max()
 
 
-def greenness(image):
-    return (image[..., 1] - image[..., [0, 2]].max(axis=-1)).clip(0).mean()
-
-
 if __name__ == "__main__":
-    scenes = [Fair(seed, photos=24, size=(48, 32)) for seed in range(5)]
-    for strategy in ("grs", "pibs", "egps", HillClimb):
-        results = [search(s, greenness, strategy=strategy, progress=False) for s in scenes]
-        cvir, mcvir = np.median([(result.cvir, result.mcvir) for result in results], axis=0)
-        print(f"{results[0].settings['strategy']:10} CVIR {cvir:+6.0f}%  mCVIR {mcvir:+6.0f}%")
+    # From a shell: scene-search bench --strategy write_strategy:HillClimb
+    print(bench(quick_suite([0]), [HillClimb, "egps", "grs"], seeds=2, budgets=[50]))

@@ -44,8 +44,8 @@ def film(
     cameras, previous = shots.cameras.replace(size=(width, height)), None
     with atomic(video) as path, av.open(path, "w", options={"movflags": "faststart"}) as file:
         stream = file.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"crf": "18"})
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
         codec.colorspace = codec.color_primaries = codec.color_trc = 1  # BT.709
         for camera in progress_bar("Filming", len(cameras), progress, iterable=cameras):
             if camera != previous:

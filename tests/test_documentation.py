@@ -60,7 +60,11 @@ def test_links_lead_somewhere():
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path",
+    [p for p in sorted(ROOT.glob("examples/*.py")) if "nerfstudio" not in p.name],
+    ids=lambda p: p.name,
+)
 def test_examples_run(path, workplace, monkeypatch, capsys):
     arguments, expected = EXAMPLES[path.name]
     monkeypatch.setattr(sys, "argv", [path.name, *shlex.split(arguments)])

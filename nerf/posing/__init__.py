@@ -25,7 +25,6 @@ from scene_search.worlds import Worlds
 
 MAX_UNPOSED = 2_000
 _LEAST_SHARE = 0.3  # of the photos must be posed
-_LEAST_PARALLAX = 2.0  # degrees, at a typical point
 _SIDE = 800  # of the copies that are matched
 _ADVICE = (
     "Walk around the subject instead of turning on one spot, move slowly in good light, and let "
@@ -97,13 +96,13 @@ def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bo
         raise InputError(f"{source}: pycolmap failed with status {solver.returncode}: {last}")
 
     report = json.loads((work / "report.json").read_text())
+    if report.get("panned"):
+        raise InputError(f"{source}: the {kind} show no depth, as if from one spot. {_ADVICE}")
     count = len(report["gains"])
     if count < max(LEAST_POSED, _LEAST_SHARE * len(photos)):
         raise InputError(
             f"{source}: only {count} of {len(photos)} {kind} could be posed. {_ADVICE}"
         )
-    if report["parallax"] < _LEAST_PARALLAX:
-        raise InputError(f"{source}: the {kind} were all taken from about one spot. {_ADVICE}")
     if kind == "frames":
         parallel(
             lambda item: video.brighten(photos[int(item[0])], item[1]), report["gains"].items()

@@ -39,6 +39,8 @@ def solve(work: Path, threads: int) -> dict[str, Any]:
         pycolmap.FeatureMatchingOptions(num_threads=threads),
         pycolmap.ImportedPairingOptions(match_list_path=work / "pairs.txt"),
     )
+    if _panned(database):
+        return {"gains": {}, "panned": True}
     steps = iter(range(count))
     options = pycolmap.IncrementalPipelineOptions(
         num_threads=threads,
@@ -62,14 +64,14 @@ def solve(work: Path, threads: int) -> dict[str, Any]:
         next_image_callback=lambda: print(50 + 50 * next(steps, count) // count, flush=True),
     )
     if not models:
-        return {"gains": {}, "parallax": 0}
+        return {"gains": {}}
     model = max(models.values(), key=lambda each: each.num_reg_images())
     adjustment = pycolmap.BundleAdjustmentOptions(refine_principal_point=True)
     adjustment.ceres.loss_function_type = pycolmap.LossFunctionType.SOFT_L1
     adjustment.ceres.solver_options.max_num_iterations = 25
     pycolmap.bundle_adjustment(model, adjustment)
     model.write(work / "kept")
-    return _figures(model, photos)
+    return {"gains": _gains(model, photos)}
 
 
 def _pairs(path: Path) -> tuple[str, int]:
@@ -90,14 +92,24 @@ def _pairs(path: Path) -> tuple[str, int]:
     pairs = set()
     for i, order in enumerate(np.argsort(-flat @ flat.T, axis=1)):
         others = [*range(i + 1, len(images))][:_FOLLOWING]
+        others += [*range(i, len(images), len(images) // 16 + 1)][1:3]  # for a wider baseline
         others += order[np.abs(order - i) > _FOLLOWING][:_ALIKE].tolist()
         pairs |= {(min(i, j), max(i, j)) for j in others}
     return "".join(f"{images[i].name} {images[j].name}\n" for i, j in sorted(pairs)), len(images)
 
 
-def _figures(model: Any, photos: Path) -> dict[str, Any]:
-    """The gain that evens out each posed photo's exposure, and a typical point's parallax."""
-    images, sightings, rays = [model.images[i] for i in model.reg_image_ids()], [], []
+def _panned(path: Path) -> bool:
+    """Whether nearly every matched pair is one picture warped, so that none shows depth."""
+    kinds = pycolmap.TwoViewGeometryConfiguration
+    with pycolmap.Database.open(path) as database:
+        pairs = [g for g in database.read_two_view_geometries()[1] if len(g.inlier_matches) >= 40]
+    flat = sum(int(pair.config) == int(kinds.PLANAR_OR_PANORAMIC) for pair in pairs)
+    return flat > 0.97 * len(pairs)
+
+
+def _gains(model: Any, photos: Path) -> dict[str, float]:
+    """By each posed photo's number, the gain that evens out its exposure."""
+    images, sightings = [model.images[i] for i in model.reg_image_ids()], []
     for number, image in enumerate(images):
         seen = [point for point in image.points2D if point.has_point3D()]
         with Image.open(photos / image.name) as file:
@@ -105,7 +117,6 @@ def _figures(model: Any, photos: Path) -> dict[str, Any]:
         for point in seen:
             x, y = np.clip(point.xy // 4, 0, np.subtract(grey.shape[::-1], 1)).astype(int)
             sightings.append((number, point.point3D_id, grey[y, x]))
-            rays.append(model.points3D[point.point3D_id].xyz - image.projection_center())
     photo, ids, level = np.array(sightings, np.int64).T
     point = np.unique(ids, return_inverse=True)[1]
 
@@ -116,14 +127,7 @@ def _figures(model: Any, photos: Path) -> dict[str, Any]:
         shade = _mean(point, level - exposure[photo], weight)
         exposure = _mean(photo, level - shade[point], weight)
     gains = np.exp(np.median(exposure) - exposure)
-    middles = np.array(
-        [_mean(point, axis, np.ones(len(point))) for axis in _unit(np.array(rays)).T]
-    )
-    spread = np.arccos(np.linalg.norm(middles, axis=0).clip(0, 1))
-    return {
-        "gains": {Path(image.name).stem: gain for image, gain in zip(images, gains, strict=True)},
-        "parallax": float(np.degrees(2 * np.median(spread))),
-    }
+    return {Path(image.name).stem: gain for image, gain in zip(images, gains, strict=True)}
 
 
 def _mean(groups: NDArray[Any], values: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:

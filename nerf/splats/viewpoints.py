@@ -32,7 +32,7 @@ def find_up(splats: Rasteriser, customary: Array) -> Array:
     tried = tried[tried @ customary > np.cos(np.radians(45))]
     leaning = tried[(weights @ (np.abs(normals @ tried.T) > 0.98)).argmax()]
     floors = []
-    for start, slack, bonus in (leaning, 0.9, 2), (np.array([0, 0, 1.0]), 0.999, 1):
+    for start, slack, bonus in (leaning, 0.9, 1.3), (np.array([0, 0, 1.0]), 0.999, 1):
         normal = start
         for _ in range(6):
             cosines = normals @ normal

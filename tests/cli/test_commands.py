@@ -153,7 +153,7 @@ def test_bench_takes_a_users_strategy_and_workers(scene_file, tmp_path, monkeypa
         ("train . --out a.scene", "no camera poses"),
         ("train . --out taken/result.json", "exists"),
         ("search missing.scene --scorer numpy:mean --out run", "missing.scene: No such file"),
-        ("search taken/result.json --scorer numpy:mean --out run", "not a scene file"),
+        ("search taken/result.json --scorer numpy:mean --out run", 'no "frames"'),
         ("search SCENE --scorer numpy:mean --out taken", "exists"),
         ("search SCENE --scorer numpy:mean --out taken/result.json", "not a writable folder"),
         ("search SCENE --scorer text: --out run", "prompt is empty"),

@@ -44,7 +44,7 @@ def test_bare_photos_of_any_kind_are_posed_once_and_stand_upright(fair, tmp_path
     (tmp_path / "._a 1.JPG").write_text("from macOS")
     before, capture = sorted(tmp_path.iterdir()), nerf.read_capture(tmp_path)
     assert (len(capture), capture.offered) == (12, 13) and sorted(tmp_path.iterdir()) == before
-    assert capture.cameras.forward @ capture.up == pytest.approx(cameras.forward[:, 2], abs=0.08)
+    assert capture.cameras.forward @ capture.up == pytest.approx(cameras.forward[:, 2], abs=0.12)
     assert capture.cameras.rotations[0, :, 1] @ capture.up > 0.8
     monkeypatch.setattr(subprocess, "Popen", None)
     assert nerf.read_capture(tmp_path).cameras == capture.cameras

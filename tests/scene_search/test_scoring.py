@@ -37,7 +37,8 @@ def test_any_callable_is_a_scorer(views, scorer):
 
 def test_arithmetic_is_plain_and_keeps_the_parts(views):
     a, b = Function(np.max, name="a"), Function(lambda image: 1, name="b")
-    total, parts = (np.float64(2) * (a - b / 4) + np.min).explain(views)
+    verdict = (np.float64(2) * (a - b / 4) + np.min).explain(views)
+    total, parts = verdict.scores, verdict.parts
     assert total == pytest.approx([-0.2, 0.1, 0.7])
     assert list(parts) == ["a", "b", "min"]
     assert parts["b"].tolist() == [1, 1, 1]
