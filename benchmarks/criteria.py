@@ -192,7 +192,7 @@ def presence():
                 f"is off by {np.abs(count(views) - exact).mean():.1f} of {exact.mean():.1f}"
             )
         for kind in scorers.Include, scorers.Exclude:
-            scorer = kind("a tree", most=12).prepare(survey)
+            scorer = kind("a tree").prepare(survey)
             passed, shown = scorer(views) >= scorer.passing, pixels[:, names == "tree"].sum(axis=1)
             right = shown > 200 if kind is scorers.Include else shown == 0
             print(f"  {kind.__name__}: right in {right[passed].sum()} of {passed.sum()} passed")

@@ -56,7 +56,7 @@ def parse(kind=NerfstudioDataParserConfig, **options):
 
 
 compare("Default run", shots, parse())
-other = parse(orientation_method="pca", scale_factor=0.3)
+other = parse(orientation_method="vertical", center_method="focus", scale_factor=0.3)
 other.save_dataparser_transform(folder / "run.json")
 compare("Other settings", shots, other, dataparser=folder / "run.json")
 colmap = parse(ColmapDataParserConfig, images_path=Path(), load_3D_points=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -86,6 +86,9 @@ class Scene(Renderer, Protocol):
 
 def render(renderer: Renderer, cameras: Cameras, *, still: bool = False) -> Views:
     """Call a renderer, which may return bare colour in place of Views."""
-    method = getattr(renderer, "still", renderer.render) if still else renderer.render
-    views = method(cameras)
-    return views if isinstance(views, Views) else Views(cameras, views)
+    better = getattr(renderer, "still", None) if still else None
+    views = (better or renderer.render)(cameras)
+    views = views if isinstance(views, Views) else Views(cameras, views)
+    if better and views.depth is None:  # a still may be colour alone
+        return replace(render(renderer, cameras), color=views.color)
+    return views

@@ -19,10 +19,14 @@ from scorers.objects.scorer import Object
 
 
 class _Presence(Criterion):
-    """`options` are those of `Object`."""
+    """`options` are those of `Object`. Its `most` is how many instances are located."""
+
+    _most, _crowd = 5, False
 
     def __init__(self, text: str | None = None, **options: Any) -> None:
+        options.setdefault("most", self._most)
         self._object = Object(text, **options)
+        self._object.crowd = self._crowd
 
     @property
     def name(self) -> str:
@@ -86,6 +90,7 @@ class Exclude(_Presence):
     """1 if no part of the thing is in view, falling towards 0 as it fills the frame."""
 
     passing = 1.0
+    _most, _crowd = 12, True  # missing one is worse than avoiding a lookalike
 
     def explain(self, views: Views) -> Verdict:
         return Verdict(1 / (1 + 10 * np.sqrt(self._mask(views).mean(axis=(1, 2)))))
@@ -110,17 +115,10 @@ class Exclude(_Presence):
 
 
 class Count(_Presence):
-    """How many of the things are in view. One that is partly hidden counts in part.
-
-    Args:
-        most: how many to locate.
-    """
+    """How many of the things are in view. One that is partly hidden counts in part."""
 
     passing = 1.0
-
-    def __init__(self, text: str | None = None, *, most: int = 24, **options: Any) -> None:
-        super().__init__(text, most=most, **options)
-        self._object.crowd = True
+    _most, _crowd = 24, True
 
     def __call__(self, views: Views) -> Array:
         return self._each(views).sum(axis=0)

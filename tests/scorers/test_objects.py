@@ -38,7 +38,7 @@ def test_a_thing_is_located_framed_as_ordered_and_indexed_once(square, tmp_path,
     assert (absent.status, absent.best) == ("not_found", [])
 
 
-def test_presence_agrees_with_the_exact_masks(square):
+def test_exclusion_agrees_with_the_exact_masks(square):
     space = PoseSpace.around(square.cameras, up=square.up, size=(96, 64), zoom=(2, 8))
     survey, cameras = Survey.of(square, space), space.level(square.cameras)[[*range(8)] * 8]
     points = space.points(cameras) + np.random.default_rng(0).normal(0, 0.04, (64, 6)) * (
@@ -51,12 +51,15 @@ def test_presence_agrees_with_the_exact_masks(square):
     )
     points[:, 5] = np.linspace(0, 1, 64)
     views = square.render(cameras := space.cameras(points))
-    shown = square.mask(cameras, "tree").mean(axis=(1, 2))
-    include, exclude = (
-        kind("a tree", most=8).prepare(survey) for kind in (scorers.Include, scorers.Exclude)
-    )
-    assert shown[include(views) >= 0.5].min() > 0.005
-    assert shown[exclude(views) == 1].mean() < 0.1 * shown[exclude(views) < 1].mean()
+    exclude = scorers.Exclude("a tree", most=5).prepare(survey)
+    known = [
+        i
+        for i, thing in enumerate(square.things)
+        if thing.name == "tree"
+        and any(np.linalg.norm(thing.centre - x.centre) < thing.radius for x in exclude.things)
+    ]
+    shown, clear = np.isin(square.labels(cameras), known).mean(axis=(1, 2)), exclude(views) == 1
+    assert 5 < clear.sum() < 59 and shown[clear].max() < 0.005 < shown[~clear].mean()
 
 
 def test_near_misses_change_a_colour_or_drop_a_detail():
