@@ -96,7 +96,7 @@ def quality():
     for name in CAPTURES:
         capture = nerf.read_capture(data / name)
         downscale = capture.cameras.size[0].min() / 224
-        rays = 10_000, 40_000, 160_000, 640_000
+        rays = 160_000, 500_000, 1_200_000, 3_000_000
         fields = [nerf.train(capture, rays=n, downscale=downscale, holdout=8) for n in rays]
         for camera, color, _ in held_out(name, 8):
             image = Image.fromarray(views_of([color]).to_uint8()[0])
@@ -144,13 +144,13 @@ def composition():
         )
 
 
-def match(budget=1000):
-    for name in ("fox", "bonsai"):
+def match(names=("fox", "bonsai"), budget=1000):
+    for name in names:
         scene, rows = load(name), []
         places = scene.cameras.positions
         spread = np.linalg.norm(places - places.mean(axis=0), axis=1).mean()
         for truth, color, _ in held_out(name, 10):
-            scorer = scorers.Match(color)
+            scorer = scorers.Match(color, lens=truth)
             options = {"fov": truth.fov[0, 1], "roll": (-45, 45), "resolution": 64, "starts": 16}
             result = search(scene, scorer, budget=budget, top=1, **options)
             found = Cameras.concatenate([result.cameras[0], scene.cameras])

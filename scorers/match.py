@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from scene_search.cameras import Array, Cameras
 from scene_search.coverage import solid_depth
 from scene_search.errors import InputError, blame
 from scene_search.scoring import Criterion
 from scene_search.survey import Lead, Survey
+from scene_search.transforms import fit_to_image
 from scene_search.views import Views, render
 from scorers.aligning import align, at_side
 from scorers.pictures import Picture, read_picture, resized
@@ -73,10 +75,15 @@ class Match(_Matching):
 
     Args:
         tolerance: a search stops on coming this close; 0.03 is a good match for a photo.
+        lens: a camera with the picture's lens, whose distortion and offset are then taken out.
     """
 
-    def __init__(self, picture: Picture, tolerance: float | None = None) -> None:
+    def __init__(
+        self, picture: Picture, tolerance: float | None = None, *, lens: Cameras | None = None
+    ) -> None:
         self._layers = read_picture(picture)[0]
+        if lens is not None:
+            self._layers = _straightened(self._layers, lens[0])
         super().__init__(self._layers.shape, tolerance)
         self._label = f"match:{Path(picture).name}" if isinstance(picture, str | Path) else "match"
         self._copies: dict[tuple[int, ...], Array] = {}
@@ -99,6 +106,18 @@ class Match(_Matching):
 
     def _align(self, view: Views, zoom: bool) -> tuple[Cameras, float]:
         return align(view, self._layers, zoom=zoom)
+
+
+def _straightened(image: Array, lens: Cameras) -> Array:
+    """(H, W, 3) as a centred pinhole with the same vertical focal length would have taken it."""
+    lens = fit_to_image(lens.replace(poses=np.eye(4)), (image.shape[1], image.shape[0]))
+    rays = Cameras(np.eye(4), lens.focal[0, 1], lens.size).rays().reshape(-1, 3)
+    places = np.nan_to_num(lens.project(rays)[0][0]).T[::-1] - 0.5
+    planes = [
+        ndimage.map_coordinates(p, places, order=1, mode="nearest")
+        for p in np.moveaxis(image, 2, 0)
+    ]
+    return np.stack(planes, axis=-1).reshape(image.shape)
 
 
 class MatchDepth(_Matching):

@@ -20,6 +20,7 @@ from scorers.pictures import resized
 if TYPE_CHECKING:
     from torch import nn
 
+    from scorers.models.dino import Features
     from scorers.models.shared import Precision
 
 _MASK_PIXELS = 128**2  # the subject's edge is placed at about this resolution
@@ -61,6 +62,10 @@ class _Visual(Criterion):
     def settings(self) -> dict[str, Any]:
         return (self._network or self._dino).settings
 
+    def _embed(self, images: Array) -> Features:
+        """A small view is given fewer patches, so that it costs less."""
+        return self._dino.embed(images, int(np.clip(images[0, ..., 0].size / 14**2, 64, 256)))
+
     def _refuse(self, given: Array, wanted: str) -> InputError:
         values = f"{given.shape}, from {given.min():.3g} to {given.max():.3g}"
         return InputError(f"{self.name} gave shape {values}; it must give {wanted}")
@@ -94,7 +99,7 @@ class Saliency(_Visual):
             ):
                 raise self._refuse(masks, "masks (N, 1, H, W) from 0 to 1, as a sigmoid does")
             return list(masks.reshape(-1, *masks.shape[-2:]))
-        features, size = self._dino.embed(images), np.array(images.shape[2:0:-1])
+        features, size = self._embed(images), np.array(images.shape[2:0:-1])
         size = np.ceil(size * min(np.sqrt(_MASK_PIXELS / size.prod()), 1)).astype(int)
         each = zip(images, features.patches, features.attention, strict=True)
         return [foreground(resized(image, *size), *grids) for image, *grids in each]
@@ -107,7 +112,7 @@ class Quality(_Visual):
 
     def __call__(self, views: Views) -> Array:
         if not self._network:
-            return predict("quality", self._dino.embed(views.color))
+            return predict("quality", self._embed(views.color))
         if (values := self._network(views.color)).size != len(views):
             raise self._refuse(values, "one number for each image")
         return values.ravel().astype(float)
@@ -120,7 +125,7 @@ class Composition(_Visual):
 
     def explain(self, views: Views) -> Verdict:
         if not self._network:
-            return composition(self._dino.embed(views.color))
+            return composition(self._embed(views.color))
         levels = self._network(views.color).astype(float)
         if levels.shape[1:] != (5,) or levels.min() < 0 or abs(levels.sum(axis=1) - 1).max() > 0.01:
             raise self._refuse(levels, "five probabilities for each image, as a softmax does")

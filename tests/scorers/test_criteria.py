@@ -101,8 +101,13 @@ def test_geometry_is_exact(fair):
 def test_matching_recovers_a_pose(fair, on_depth):
     space = PoseSpace.around(fair.cameras, up=fair.up, resolution=64, roll=(-20, 20))
     truth = space.cameras(space.points(fair.cameras[2]) + (0.01, -0.015, 0.05, 0.005, 0.05, 0.1))
-    target = fair.render(space.deliver(truth))
-    scorer = scorers.MatchDepth(target.depth[0]) if on_depth else scorers.Match(target.color[0])
+    lens = space.deliver(truth).replace(distortion=(0.2, 0, 0, 0, 0, 0), principal=(75, 50))
+    target = fair.render(space.deliver(truth) if on_depth else lens)
+    scorer = (
+        scorers.MatchDepth(target.depth[0])
+        if on_depth
+        else scorers.Match(target.color[0], lens=lens)
+    )
     found = search(fair, scorer, space=space, budget=120, starts=4, top=1).cameras
     turn = Rotation.from_matrix(found.rotations[0] @ truth.rotations[0].T).magnitude()
     assert np.degrees(turn) < 2 and np.linalg.norm(found.positions - truth.positions) < 0.19
