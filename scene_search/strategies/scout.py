@@ -32,6 +32,7 @@ class Scout(BoxStrategy):
         bases: how many distinct views it moves from at each ask.
         stride: the most candidates that one ask gives.
         daring: how many standard deviations of hope a prediction gets.
+        step: the range of a move's size, in about radians around the subject.
     """
 
     wants_records = True
@@ -41,18 +42,15 @@ class Scout(BoxStrategy):
         space: PoseSpace,
         *,
         seed: int | None = None,
-        bases: int = 3,
+        bases: int = 5,
         stride: int = 4,
-        daring: float = 1.0,
-        step: tuple[float, float] = (0.03, 0.5),
-        reach: float = 1.0,
-        patience: float = 2.0,
+        daring: float = 1.4,
+        step: tuple[float, float] = (0.02, 0.7),
     ) -> None:
-        if min(bases, stride) < 1:
-            raise ValueError("bases and stride must be at least 1")
+        if not (min(bases, stride) >= 1 and daring > 0 and 0 < step[0] <= step[1]):
+            raise ValueError("bases, stride and daring must be positive, and step a positive range")
         super().__init__(space, seed=seed)
-        self.bases, self.stride, self.daring = bases, stride, daring
-        self.step, self.reach, self.patience = step, reach, patience
+        self.bases, self.stride, self.daring, self.step = bases, stride, daring, step
         self._points, self._scores = np.empty((0, space.dimension)), np.empty(0)
         self._records: list[Record | None] = []
         self._sides = np.array([np.ptp(space.ranges[axis]) for axis in "xyz"])
@@ -121,10 +119,10 @@ class Scout(BoxStrategy):
         bases, free = list[int](), usable.copy()
         while free.any() and len(bases) < self.bases:
             order = np.flatnonzero(free)[np.argsort(-values[free], kind="stable")]
-            rank = int(self.rng.pareto(1.0) * self.patience) if bases else 0
+            rank = int(2 * self.rng.pareto(1.0)) if bases else 0
             bases.append(base := int(order[rank % len(order)]))
             features = self._features(cameras, cameras[base], self._focus(base, cameras[base]))
-            free &= np.square(features - features[base]).sum(axis=1) > self.reach**2
+            free &= np.square(features - features[base]).sum(axis=1) > 1
         return bases
 
     def _focus(self, index: int, camera: Cameras) -> Array:
@@ -159,7 +157,9 @@ class Scout(BoxStrategy):
         rng, space, n = self.rng, self.space, _MOVES
         made = rng.random((3, n, 1)) < 0.55
         made[rng.integers(3, size=n), np.arange(n)] = True
-        walk, turn, close = made * np.exp(rng.uniform(*np.log(self.step), (n, 1)))
+        walk, turn, close = made * np.exp(
+            rng.uniform(np.log(self.step[0]), np.log(self.step[1]), (n, 1))
+        )
         offset = camera.positions[0] - focus
         distance, scale = np.linalg.norm(offset), np.exp(2 * close * rng.normal(size=(n, 1)))
         sides = unit(unit(offset) + 1.2 * walk * rng.normal(size=(n, 3)))
