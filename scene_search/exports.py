@@ -109,7 +109,7 @@ def _as_trained(worlds: Worlds, path: Path) -> Worlds:
 def _vertical_fov(cameras: Cameras) -> list[float]:
     """In degrees, for the formats whose whole lens it is."""
     aside = np.abs(cameras.principal - cameras.size / 2).max()
-    if aside > 0.5 or not np.allclose(*cameras.focal.T, rtol=1e-3):
+    if aside > 0.5 or not np.allclose(cameras.focal[:, 0], cameras.focal[:, 1], rtol=1e-3):
         warnings.warn("this format loses an off-centre lens, and unsquare pixels", stacklevel=2)
     return cameras.fov[:, 1].tolist()
 

@@ -43,7 +43,7 @@ def to_srgb(image: Image.Image) -> Image.Image:
 @lru_cache(maxsize=8)
 def _transform(profile: bytes, mode: str) -> Any:
     with suppress(ImageCms.PyCMSError):  # the profile of a grey or CMYK file
-        if "srgb" not in ImageCms.getProfileDescription(io.BytesIO(profile)).lower():  # type: ignore[arg-type]
+        if "srgb" not in ImageCms.getProfileDescription(io.BytesIO(profile)).lower():
             return ImageCms.buildTransform(
                 io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, mode
             )

@@ -50,7 +50,7 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     compared = None if result.found else result.best_start
     before = Image.fromarray(_still(result, compared).to_uint8()[0]) if compared else None
 
-    texts = {} if logged else {LOG: _log(result)}
+    texts = {} if logged and (result.start or result.history) else {LOG: _log(result)}
     texts["report.html"] = report_page(result, stills, overlays, before)
     texts["result.json"] = json.dumps(strict(_top(result) | {"frames": frames}), indent=2) + "\n"
     stale = _pictures_listed(folder) - set(pictures)

@@ -126,7 +126,8 @@ class BoxStrategy:
             raise TellError("these candidates were not asked of this strategy; use observe()")
         if len(set(ids)) < len(ids) or not all(i in self._pending for i in ids):
             raise TellError("a candidate can be told only once")
-        told = list(zip(ids, values, records or [None] * len(ids), strict=True))
+        given: Sequence[Record | None] = records if records else [None for _ in ids]
+        told = list(zip(ids, values, given, strict=True))
         self._told |= {i: (self._pending.pop(i), value, record) for i, value, record in told}
 
     def observe(

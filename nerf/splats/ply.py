@@ -58,7 +58,7 @@ def _elements(path: Path) -> tuple[str, dict[str, Array]]:
                 pass
             case ["property", *_]:
                 raise InputError(f"splats have no {' '.join(words)!r}; is it a mesh?")
-    start, elements = found.end(), {}
+    start, elements = found.end(), dict[str, Array]()
     for name, count, fields in layouts:
         if name == "vertex":
             check_count(count)

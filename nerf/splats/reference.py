@@ -62,7 +62,8 @@ def _harmonics(directions: Array, count: int) -> Array:
     """(N, count) the real spherical harmonics from degree 1 on, from SciPy's complex ones."""
     polar, azimuth = np.arccos(directions[:, 2]), np.arctan2(directions[:, 1], directions[:, 0])
     columns = np.empty((len(directions), count))
-    for k, (n, m) in enumerate([(n, m) for n in (1, 2, 3) for m in range(-n, n + 1)][:count]):
+    terms = [(n, m) for n in (1, 2, 3) for m in range(-n, n + 1)]
+    for k, (n, m) in enumerate(terms[:count]):
         value = special.sph_harm_y(n, abs(m), polar, azimuth) * (2**0.5 if m else 1)
         columns[:, k] = value.imag if m < 0 else value.real
     return columns

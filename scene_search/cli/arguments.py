@@ -66,7 +66,6 @@ def parser() -> ArgumentParser:
     add("--starts", type=int, metavar="N", help="score only this many training poses first")
     add("--trust", type=float, metavar="COVERAGE", help="the least that is scored; default: 0.8")
     add("--raw", action="store_true", help="as in the paper: no trust rule, re-scoring or locating")
-    add("--resume", action="store_true", help="continue the interrupted search in DIR")
 
     find = command("find", "Find a thing and frame it. Exits with 3 if it is not there.")
     add = find.add_argument
@@ -109,7 +108,13 @@ def parser() -> ArgumentParser:
     bench = command("bench", "Compare strategies: on generated scenes, or on the ones given.")
     add = bench.add_argument
     add("scenes", type=Path, nargs="*", metavar="SCENE", help="default: the quick suite")
-    add("--strategy", **specs | {"metavar": "NAME"}, help="ranked beside egps, pibs and grs")
+    add(
+        "--strategy",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="ranked beside egps, pibs and grs",
+    )
     add("--only", action="store_true", help="leave those three out")
     add("--scorer", **specs, help="for each scene; default: composition, quality and saliency")
     add("--paper", action="store_true", help="the paper's three strategies, space and raw scores")
@@ -126,6 +131,8 @@ def parser() -> ArgumentParser:
         each.add_argument("--device", help="for torch models, such as cuda; default: the best")
     for each in (demo, train, render, search, find, tour, export):
         each.add_argument("--overwrite", action="store_true", help="replace existing output")
+    for each in (search, find):
+        each.add_argument("--resume", action="store_true", help="continue the search in DIR")
     for each in (search, find, tour):
         each.add_argument("--up", type=_axis, metavar="AXIS", help="of splats, as in --up=-y")
     return top

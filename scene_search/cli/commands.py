@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -108,38 +109,42 @@ def search(
     overwrite: bool,
     **options: Any,
 ) -> int:
-    overwrite |= resume and (out / LOG).is_file()  # it may have been stopped while saving
-    check_folder(out, overwrite)
-    log = Log(out / LOG, resume=resume, overwrite=overwrite)
     find_strategy(options["strategy"])  # a misspelling shows before any model loads
     if zoom is not None:
         options["zoom"] = min(zoom, 1), max(zoom, 1)
     if roll is not None:
         options["roll"] = -abs(roll), abs(roll)
-    _check_exists(scene)
-    criterion = scorers.combine(scorer, minimise, require, device=device)
-    try:
+
+    def run(log: Log) -> Result:
+        with blame(str(scene)):
+            scene.stat()
+        criterion = scorers.combine(scorer, minimise, require, device=device)
         result = scene_search.search(
             _open(scene, device, up), criterion, log=log, **_given(options)
         )
-    except BaseException:
-        if log.written:
-            print(f"The work so far is in {log.path}; add --resume to go on.", file=sys.stderr)
-        raise
-    result.settings["specs"] = {"scorer": scorer, "minimise": minimise, "require": require}
-    return _conclude(result, out, overwrite)
+        result.settings["specs"] = {"scorer": scorer, "minimise": minimise, "require": require}
+        return result
+
+    return _conduct(run, out, resume, overwrite)
 
 
 def find(
-    scene: Path, out: Path, like: Path | None, up: list[int] | None, overwrite: bool, **options: Any
+    scene: Path,
+    out: Path,
+    like: Path | None,
+    up: list[int] | None,
+    resume: bool,
+    overwrite: bool,
+    **options: Any,
 ) -> int:
-    check_folder(out, overwrite)
-    check_free([out / LOG], overwrite)
     if like:
         options |= {"like": _camera_of(like), "views": options["views"] or 4}
         options["size"] = options["size"] or options["like"].shape[::-1]
-    loaded = _open(scene, options["device"], up)
-    return _conclude(scorers.find(loaded, **_given(options)), out, overwrite)
+
+    def run(log: Log) -> Result:
+        return scorers.find(_open(scene, options["device"], up), log=log, **_given(options))
+
+    return _conduct(run, out, resume, overwrite)
 
 
 def tour(
@@ -166,11 +171,6 @@ def export(folder: Path, to: str, out: Path, dataparser: Path | None, overwrite:
     print(f"Wrote {len(shots.cameras)} cameras to {out}")
     if to == "nerfstudio" and not dataparser:
         print("It suits a run with default settings. For another, give --dataparser.")
-
-
-def _check_exists(path: Path) -> None:
-    with blame(str(path)):
-        path.stat()
 
 
 def _posed(path: Path) -> nerf.Capture:
@@ -210,7 +210,17 @@ def _camera_of(view: Path) -> Cameras:
     return cameras[int(number[1]) - 1]
 
 
-def _conclude(result: Result, out: Path, overwrite: bool) -> int:
+def _conduct(run: Callable[[Log], Result], out: Path, resume: bool, overwrite: bool) -> int:
+    """Run a search with its log in `out`, and save it there."""
+    overwrite |= resume and (out / LOG).is_file()  # it may have been stopped while saving
+    check_folder(out, overwrite)
+    log = Log(out / LOG, resume=resume, overwrite=overwrite)
+    try:
+        result = run(log)
+    except BaseException:
+        if log.written:
+            print(f"The work so far is in {log.path}; add --resume to go on.", file=sys.stderr)
+        raise
     if not result.best and result.scorer.answers is None:
         raise InputError(f"no view in the space can be returned. {result.summary()}")
     result.save(out, overwrite=overwrite)

@@ -13,6 +13,7 @@ from scipy import special
 from scene_search.cameras import Array, Cameras, unit
 from scene_search.coverage import Coverage
 from scene_search.errors import InputError
+from scene_search.log import Log
 from scene_search.loop import search
 from scene_search.result import Result
 from scene_search.scoring import Criterion, Mark, Verdict
@@ -228,6 +229,7 @@ def find(
     size: tuple[int, int] | None = None,
     views: int = 1,
     seed: int = 0,
+    log: str | Path | Log | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> Result:
@@ -248,5 +250,6 @@ def find(
         resolution=64,
         starts=8,
         top=views,
+        log=log,
         progress=progress,
     )
