@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 
 
 class InputError(ValueError):
@@ -28,5 +29,8 @@ def blame(where: str) -> Iterator[None]:
     """Turn whatever malformed input raises into an InputError that starts with `where`."""
     try:
         yield
+    except JSONDecodeError as error:
+        cause = f"it is not valid JSON: {error}" if error.doc.strip() else "it is empty"
+        raise InputError(f"{where}: {cause}") from error
     except (OSError, ValueError, TypeError, ArithmeticError, EOFError, RecursionError) as error:
         raise InputError(f"{where}: {getattr(error, 'strerror', None) or error}") from error
