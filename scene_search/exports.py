@@ -85,8 +85,8 @@ class Shots:
             raise InputError("cameras with lens distortion cannot be exported")
         if to == "colmap":
             texts = {out / name: text for name, text in _colmap(shots).items()}
-            if (out / "images.bin").exists():
-                raise InputError(f"{out} holds a binary model, which would hide a text one")
+            if any((out / name).exists() for name in ("images.bin", "rigs.txt", "frames.txt")):
+                raise InputError(f"{out} holds a model that COLMAP made; choose another folder")
         else:
             writers = {"transforms": transforms, "nerfstudio": _nerfstudio, "ngp": _ngp}
             texts = {out: json.dumps(writers.get(to, _gltf)(shots), indent=1) + "\n"}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import inspect
-import os
 import pickle
 import threading
 from collections import OrderedDict
@@ -60,8 +60,7 @@ def _content(thing: Any, within: tuple[int, ...]) -> Any:
         case None | bool() | int() | float():
             return thing
         case str() | Path():
-            stamp = Path(thing).stat() if os.path.isfile(thing) else None  # noqa: PTH113
-            return str(thing), stamp and (stamp.st_size, stamp.st_mtime_ns)
+            return str(thing), _stamps(Path(thing))
         case Recipe():
             return thing.key
         case partial():
@@ -74,22 +73,39 @@ def _content(thing: Any, within: tuple[int, ...]) -> Any:
             return [_source(base) for base in thing.__mro__]
     if inspect.isfunction(thing):
         cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return _source(thing), inner([thing.__defaults__, cells])
+        return _source(thing), inner([thing.__defaults__, thing.__kwdefaults__, cells])
     try:  # only hashed, never stored
         return inner(type(thing)), hashlib.sha256(pickle.dumps(thing)).hexdigest()
     except (pickle.PicklingError, TypeError, AttributeError):
         return inner(type(thing)), repr(thing)
 
 
+def _stamps(path: Path) -> list[tuple[int, int]]:
+    """The sizes and times of a file and any `cameras.json` beside it, or of a folder's files."""
+    with contextlib.suppress(OSError, ValueError, RuntimeError):  # the text may be no path at all
+        if (path := path.expanduser()).name and path.exists():
+            files = (
+                sorted(path.iterdir()) if path.is_dir() else [path, path.with_name("cameras.json")]
+            )
+            return [
+                (file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()
+            ]
+    return []
+
+
 def _source(code: Any) -> Any:
-    try:
-        return code.__qualname__, inspect.getsource(code)
-    except (OSError, TypeError):  # built in, or typed at a prompt
-        bodies = [getattr(part, "__code__", None) for part in (code, *vars(code).values())]
-        constants = [
-            [c for c in body.co_consts if not inspect.iscode(c)] for body in bodies if body
-        ]
-        return code.__qualname__, [(b.co_code, b.co_names) for b in bodies if b], constants
+    """Text alone would not tell two lambdas on one line apart, and a prompt keeps none."""
+    bodies = [getattr(part, "__code__", None) for part in (code, *vars(code).values())]
+    text = ""
+    with contextlib.suppress(OSError, TypeError):
+        text = inspect.getsource(code)
+    return code.__qualname__, text, [_compiled(body) for body in bodies if inspect.iscode(body)]
+
+
+def _compiled(body: Any) -> Any:
+    if inspect.iscode(body):
+        return body.co_code, body.co_names, [*map(_compiled, body.co_consts)]
+    return sorted(map(repr, body)) if isinstance(body, frozenset) else body
 
 
 class Remote:

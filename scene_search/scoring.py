@@ -144,6 +144,11 @@ class Function(Criterion):
     def name(self) -> str:
         return str(self._name)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
+        return {"function": f"{getattr(named, '__module__', '')}:{named.__qualname__}"}
+
     def prepare(self, survey: Survey) -> Criterion:
         """Call the callable's own `prepare`, if it has one. It may return a scorer or None."""
         prepare = getattr(self.function, "prepare", None)

@@ -51,7 +51,9 @@ class Worlds:
             "applied_transform", np.eye(4)[[1, 0, 2]] * (1, 1, -1, 1) if from_colmap else None
         )
         original = np.linalg.inv(similarity(top.get("applied_scale", 1), applied))
-        return cls(_normalised(cameras), _cube(top), original)
+        return cls(
+            _normalised(cameras, top.get("orientation_override") != "none"), _cube(top), original
+        )
 
     @classmethod
     def of_blender(cls, top: dict[str, Any]) -> Worlds:
@@ -69,10 +71,12 @@ class Worlds:
         return cls(**{name: similarity(1, matrix) for name, matrix in dict(data).items()})
 
 
-def _normalised(cameras: Cameras) -> Array:
+def _normalised(cameras: Cameras, turned: bool = True) -> Array:
     """Centre the cameras, turn their mean up to z by the shortest way, and fit them in ±1."""
     centre, up = cameras.positions.mean(axis=0), cameras.rotations[:, :, 1].mean(axis=0)
-    turn = Rotation.align_vectors((0, 0, 1), up)[0].as_matrix() if up.any() else np.eye(3)
+    turn = (
+        Rotation.align_vectors((0, 0, 1), up)[0].as_matrix() if turned and up.any() else np.eye(3)
+    )
     reach = np.abs((cameras.positions - centre) @ turn.T).max()
     return similarity(1 / (reach or 1), np.column_stack([turn, -turn @ centre]))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,10 @@ class _Matching(Criterion):
     @property
     def name(self) -> str:
         return self._label
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"checksum": zlib.crc32(self._layers.tobytes())}
 
     def prepare(self, survey: Survey) -> Criterion:
         space, (height, width) = survey.space, self._layers.shape[:2]

@@ -18,7 +18,7 @@ from scene_search.errors import InputError, blame
 from scene_search.transforms import fit_to_image
 from scene_search.worlds import Worlds
 
-LEAST_POSED = 8
+LEAST_POSED, LEAST_SHARE = 8, 0.3  # of the photos
 
 # In the order of their numbers, with their parameters; those with none here are refused.
 _LENSES = {
@@ -40,7 +40,7 @@ _Image = tuple[str, Array, int]  # name, quaternion and translation, and the num
 
 def find_models(folder: Path) -> list[Path]:
     """The `images.bin` or `images.txt` of each model that has its cameras too."""
-    places = [folder]
+    places = [folder, *(sorted(folder.glob("[0-9]*")) if folder.name == "sparse" else ())]
     for sparse in ("sparse", "colmap/sparse"):
         places += [folder / sparse, *sorted((folder / sparse).glob("[0-9]*"))]
     each = ([place / f"images{kind}" for kind in (".bin", ".txt")] for place in places)
@@ -72,7 +72,11 @@ def read_colmap(models: list[Path], folder: Path) -> Capture:
     path, cameras = max(((path, read_model(path)) for path in models), key=lambda m: len(m[1]))
     if not cameras:
         raise InputError(f"{path}: it poses no photos")
-    roots = [folder, *folder.absolute().parents[:3]] if path.parent == folder else [folder]
+    roots = (
+        [folder, *folder.absolute().parents[:3]]
+        if path.parent == folder or folder.name == "sparse"
+        else [folder]
+    )
     places = [place for root in roots for place in (*photo_folders(root), root / "input", root)]
     home = next((place for place in places if any((place / n).is_file() for n in cameras)), None)
     if home is None:
@@ -92,8 +96,10 @@ def read_colmap(models: list[Path], folder: Path) -> Capture:
         message = f"{path}: {absent} of {len(cameras)} photos are absent; using the rest"
         warnings.warn(message, stacklevel=2)
     offered = max(len(photos_in(home)), len(photos))
-    if len(photos) < min(LEAST_POSED, offered / 2):
-        raise InputError(f"{path}: it poses only {len(photos)} of {offered} photos")
+    if len(photos) < max(min(LEAST_POSED, offered / 2), LEAST_SHARE * offered):
+        raise InputError(
+            f"{path}: it poses only {len(photos)} of {offered} photos; remove the rest to use it"
+        )
     joined, held_out = Cameras.concatenate(fitted), np.zeros(len(photos), bool)
     return Capture(joined, tuple(photos), held_out, Worlds.of_colmap(joined), offered)
 

@@ -1,5 +1,7 @@
-"""Captures described by `transforms.json`: finding each frame's photo, mask and split."""
+"""Captures described by `transforms.json`: each frame's photo, mask and split."""
 
+import json
+import shutil
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +11,9 @@ import numpy as np
 from nerf.capture.capture import Capture, Photo, check_count, natural
 from scene_search.cameras import Cameras
 from scene_search.errors import InputError, blame
-from scene_search.transforms import Frame, check_any_size_fits, frame_camera, read_frames
+from scene_search.files import atomic, check_free, write_text
+from scene_search.images import open_image, to_srgb
+from scene_search.transforms import Frame, check_any_size_fits, frame_camera, read_frames, to_frames
 from scene_search.worlds import Worlds
 
 _SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG", ".bmp", ".tga")
@@ -29,6 +33,27 @@ def read_transforms(path: Path) -> Capture:
             Worlds.of_blender(top) if blender else Worlds.of_transforms(cameras, top, from_colmap)
         )
     return Capture(cameras, photos, np.array(held_out), worlds)
+
+
+def write_transforms(capture: Capture, folder: Path, overwrite: bool) -> Path:
+    """Write copies of the photos, with any alpha but no masks, and their `transforms.json`."""
+    kinds = [photo.path.suffix.lower() for photo in capture.photos]
+    names = [f"images/{i:05}{k if k in ('.jpg', '.jpeg') else '.png'}" for i, k in enumerate(kinds)]
+    check_free([folder / name for name in (*names, "transforms.json")], overwrite)
+    if any(photo.path.resolve().is_relative_to(folder.resolve()) for photo in capture.photos):
+        raise InputError(f"{folder} holds the capture itself; choose another folder")
+    for photo, name in zip(capture.photos, names, strict=True):
+        with atomic(folder / name) as path, open_image(photo.path) as image:
+            if image.format in ("JPEG", "MPO", "PNG"):
+                shutil.copyfile(photo.path, path)
+            else:
+                to_srgb(image).save(path)
+    frames = [{"file_path": n} | f for n, f in zip(names, to_frames(capture.cameras), strict=True)]
+    model = "OPENCV_FISHEYE" if capture.cameras.fisheye.all() else "OPENCV"
+    write_text(
+        folder / "transforms.json", json.dumps({"camera_model": model, "frames": frames}, indent=1)
+    )
+    return folder / "transforms.json"
 
 
 def find_photo(folder: Path, name: object, *, exact: bool = False) -> Path:

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from nerf.capture.capture import Capture, Photo, photos_in
-from nerf.capture.colmap import LEAST_POSED, read_model
+from nerf.capture.colmap import LEAST_POSED, LEAST_SHARE, read_model
 from scene_search._threads import cores, parallel
 from scene_search.cameras import Cameras
 from scene_search.errors import InputError, needs_extra
@@ -24,7 +24,6 @@ from scene_search.recipes import fingerprint
 from scene_search.worlds import Worlds
 
 MAX_UNPOSED = 2_000
-_LEAST_SHARE = 0.3  # of the photos must be posed
 _SIDE = 800  # of the copies that are matched
 _ADVICE = (
     "Walk around the subject instead of turning on one spot, move slowly in good light, and let "
@@ -57,7 +56,11 @@ def pose(source: Path, photos: Sequence[Path] | None, progress: bool | None) -> 
     cameras = Cameras.concatenate([model[i] for i in sorted(model)])
     cameras = cameras.resized([photo.size for photo in posed])
     return Capture(
-        cameras, posed, np.zeros(len(posed), bool), Worlds.of_colmap(cameras), len(photos)
+        cameras,
+        posed,
+        np.zeros(len(posed), bool),
+        Worlds.of_transforms(cameras, {}, False),
+        len(photos),
     )
 
 
@@ -99,7 +102,7 @@ def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bo
     if report.get("panned"):
         raise InputError(f"{source}: the {kind} show no depth, as if from one spot. {_ADVICE}")
     count = len(report["gains"])
-    if count < max(LEAST_POSED, _LEAST_SHARE * len(photos)):
+    if count < max(LEAST_POSED, LEAST_SHARE * len(photos)):
         raise InputError(
             f"{source}: only {count} of {len(photos)} {kind} could be posed. {_ADVICE}"
         )

@@ -31,6 +31,8 @@ def extract(path: Path, folder: Path, progress: bool | None) -> list[Path]:
     """Write the chosen frames into `folder`, and return them in order."""
     files, sharpness, thumbnails = [], [], []
     with blame(str(path)):
+        if not path.stat().st_size:
+            raise InputError("it is empty")
         try:
             for number, (image, measure) in enumerate(_candidates(path, progress)):
                 files.append(folder / f"{number:05}.jpg")
@@ -84,13 +86,19 @@ def _candidates(path: Path, progress: bool | None) -> Iterator[tuple[Image.Image
             raise InputError(f"it is over the limit of {MAX_SECONDS // 60} minutes")
         count = stream.frames or round(seconds * (stream.guessed_rate or 30)) or None
         frames = progress_bar("Reading video", count, progress, iterable=file.decode(stream))
-        window, graph = max((count or 3000) / _WINDOWS, 1), None
+        window, graph, last = max((count or 3000) / _WINDOWS, 1), None, 0.0
         for _, group in itertools.groupby(enumerate(frames), lambda pair: pair[0] // window):
             measured = ((_sharpness(frame), frame) for _, frame in group)
             sharpness, frame = max(measured, key=lambda pair: pair[0])
+            last = (frame.time or 0) + window / float(stream.guessed_rate or 1)
             graph = graph or _converter(frame, float(stream.sample_aspect_ratio or 1))
             graph.vpush(frame)
             yield graph.vpull().to_image().rotate(frame.rotation, expand=True), sharpness
+        # A trimmed clip keeps frames that it never shows, so its times are compared, not its count.
+        length = float((stream.duration or 0) * (stream.time_base or 0))
+        shown = last - float((stream.start_time or 0) * (stream.time_base or 0))
+        if shown < 0.95 * length - 2 / float(stream.guessed_rate or 1):
+            raise InputError(f"it is cut short, at {shown:.1f} of its {length:.1f} seconds")
 
 
 def _sharpness(frame: Any) -> float:

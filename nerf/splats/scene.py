@@ -22,6 +22,7 @@ from scene_search.recipes import fingerprint
 from scene_search.transforms import MAX_FILE_BYTES, read_cameras, rigid
 from scene_search.up import estimate_up
 from scene_search.views import Views, check_size
+from scene_search.worlds import moved
 
 _READERS: dict[str, Callable[[Path], Gaussians]] = {
     ".ply": read_ply,
@@ -91,20 +92,32 @@ def read_gaussians(path: Path) -> Gaussians:
 
 def load_splats(path: Path, cameras: str | Path | Cameras | None, up: ArrayLike | None) -> Splats:
     gaussians = read_gaussians(path)
-    if cameras is None:
-        folder = path.absolute().parent
-        trainer = folder.parent.parent if folder.parent.name == "point_cloud" else folder
-        places = (place / "cameras.json" for place in (folder, trainer))
-        cameras = next((place for place in places if place.is_file()), None)
     if isinstance(cameras, str | Path):
         cameras = _read_cameras(Path(cameras).expanduser())
+    beside = None if cameras is not None else _cameras_beside(path)
     with blame(str(path)), np.errstate(all="ignore"):
-        scene = Splats(gaussians, cameras, up)
+        if beside is not None and path.suffix.lower() == ".spz":
+            # They are the PLY's cameras, and most writers of SPZ turn that world over.
+            upright = estimate_up(beside) @ Splats(gaussians, None, up).up > 0
+            beside = beside if upright else moved(beside, np.diag([1.0, -1, -1, 1]))
+        scene = Splats(gaussians, cameras if beside is None else beside, up)
     scene.name, scene.id = (
         path.name,
         fingerprint([len(gaussians), gaussians.colors[::97].tobytes()]),
     )
     return scene
+
+
+def _cameras_beside(path: Path) -> Cameras | None:
+    folder = path.absolute().parent
+    trainer = folder.parent.parent if folder.parent.name == "point_cloud" else folder
+    for file in (place / "cameras.json" for place in dict.fromkeys([folder, trainer])):
+        try:
+            if file.is_file():
+                return _read_cameras(file)
+        except InputError as error:
+            warnings.warn(f"ignoring {error}", stacklevel=2)
+    return None
 
 
 def _read_cameras(path: Path) -> Cameras:

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ from scene_search import __version__
 from scene_search.bench.runs import Run, Task, run
 from scene_search.bench.tables import Benchmark
 from scene_search.errors import InputError
-from scene_search.files import check_free, write_text
-from scene_search.log import strict
+from scene_search.files import write_text
+from scene_search.log import FORMAT_VERSION, strict
 from scene_search.progress import progress_bar
 from scene_search.recipes import fingerprint
 from scene_search.strategies import Factory, describe_strategy, find_strategy, hints_for
 
 OUTPUTS = ("results.csv", "tables.md", "report.html")
+_MARK = "bench.json"  # says that a folder's outputs may be brought up to date
 
 
 def bench(
@@ -56,8 +57,10 @@ def bench(
     if len({task.name for task in tasks}) < len(tasks):
         raise InputError("two tasks have the same name")
     folder = None if out is None else Path(out).expanduser()
-    if folder:
-        check_free([folder / name for name in OUTPUTS], (folder / "runs").is_dir())
+    if folder and not (folder / _MARK).is_file():
+        if any((folder / name).exists() for name in (*OUTPUTS, "runs")):
+            raise InputError(f"{folder} holds other results than a bench's; choose another folder")
+        write_text(folder / _MARK, json.dumps({"format_version": FORMAT_VERSION}))
 
     jobs, labels, keys = {}, [], {name: fingerprint(f) for name, f in factories.items()}
     for task in tasks:
@@ -115,5 +118,9 @@ def _finish(jobs: dict[str, Any], executor: Executor | None) -> Iterator[tuple[s
     finally:
         for future in futures:
             future.cancel()
+    if isinstance(failure, BrokenExecutor):
+        raise OSError(
+            "a worker died, perhaps for lack of memory; finished runs are kept"
+        ) from failure
     if failure:
         raise failure

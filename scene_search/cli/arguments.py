@@ -33,6 +33,12 @@ def parser() -> ArgumentParser:
     add("--seed", type=int, default=0)
     add("--json", action="store_true", dest="as_json", help="print the figures as one object")
 
+    pose = command(
+        "pose", "Write a capture's photos with their poses, for another tool to train on."
+    )
+    pose.add_argument("capture", type=Path, help="such as a video, or photos without poses")
+    pose.add_argument("--out", type=Path, required=True, metavar="DIR")
+
     render = command("render", "Render the cameras of a transforms.json, one PNG for each frame.")
     add = render.add_argument
     add("scene", type=Path, help=_SCENE)
@@ -129,7 +135,7 @@ def parser() -> ArgumentParser:
 
     for each in (demo, train, render, search, find, tour, bench):
         each.add_argument("--device", help="for torch models, such as cuda; default: the best")
-    for each in (demo, train, render, search, find, tour, export):
+    for each in (demo, train, pose, render, search, find, tour, export):
         each.add_argument("--overwrite", action="store_true", help="replace existing output")
     for each in (search, find):
         each.add_argument("--resume", action="store_true", help="continue the search in DIR")

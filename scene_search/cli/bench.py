@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -75,13 +76,13 @@ def _scene(path: Path, device: str | None) -> Recipe:
 
 def _scorer(spec: str, device: str | None) -> Recipe:
     """A recipe that changes with the file or the code that the spec names."""
-    name, _, argument = spec.partition(":")
+    name, _, argument = re.sub(r"^[-+.\d\s]+\*\s*", "", spec).partition(":")
     own = argument and name not in NAMES
-    return Recipe(_named, spec, device, load_attribute(spec) if own else argument)
+    return Recipe(_named, spec, device, load_attribute(f"{name}:{argument}") if own else argument)
 
 
 def _named(spec: str, device: str | None, source: object) -> Any:
-    return scorers.by_name(spec, device=device)
+    return scorers.combine([spec], device=device)
 
 
 @contextmanager

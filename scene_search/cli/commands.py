@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 import nerf
 import scene_search
 import scorers
 from nerf.capture import Photo, is_capture
-from nerf.capture.transforms import find_photo
+from nerf.capture.transforms import find_photo, write_transforms
 from scene_search import Cameras, InputError, Log, Result, Shots, filming, read_cameras, views
 from scene_search.cli.bench import bench as bench
 from scene_search.cli.demo import demo as demo
@@ -24,7 +26,7 @@ from scene_search.files import atomic, check_free, uninterrupted
 from scene_search.progress import progress_bar
 from scene_search.saving import LOG, check_folder
 from scene_search.strategies import find_strategy
-from scene_search.transforms import check_any_size_fits
+from scene_search.transforms import check_any_size_fits, read_frames
 
 NOT_FOUND = 3
 
@@ -82,7 +84,7 @@ def render(
     wanted = _reframed(read_cameras(cameras, unstated_size), size)
     digits = max(4, len(str(len(wanted))))
     paths = [out / f"frame_{i:0{digits}}.png" for i in range(len(wanted))]
-    surplus = {p for p in out.glob("frame_*.png") if p.stem[6:].isdigit()} - set(paths)
+    surplus = {p for p in out.glob(f"frame_{'[0-9]' * digits}.png")} - set(paths)
     check_free([*paths, *surplus], overwrite)
     for camera, path in progress_bar(
         "Rendering", len(paths), None, iterable=zip(wanted, paths, strict=True)
@@ -160,6 +162,10 @@ def tour(
 ) -> None:
     check_free([out / name for name in filming.FILES], overwrite)
     stops, loaded = _reframed(Shots.read(result).cameras, size), _open(scene, device, up)
+    listing = result / "result.json" if result.is_dir() else result
+    settings = read_frames(listing)[0].get("settings") if listing.is_file() else None
+    if isinstance(settings, dict) and settings.get("scene_id") not in (None, loaded.id):
+        warnings.warn(f"{listing} was found in another scene than {scene}", stacklevel=1)
     shots = scene_search.tour(loaded, stops, **options)
     video = filming.film(loaded, shots, out, still=not field_only, overwrite=overwrite)
     print(f"Filmed {len(stops)} views in {shots.seconds:.1f} s of video. See {video}")
@@ -168,9 +174,19 @@ def tour(
 def export(folder: Path, to: str, out: Path, dataparser: Path | None, overwrite: bool) -> None:
     shots = Shots.read(folder)
     shots.export(to, out, dataparser=dataparser, overwrite=overwrite)
-    print(f"Wrote {len(shots.cameras)} cameras to {out}")
+    print(f"Wrote {len(shots.cameras)} {'frames of a tour' if shots.fps else 'views'} to {out}")
     if to == "nerfstudio" and not dataparser:
-        print("It suits a run with default settings. For another, give --dataparser.")
+        if np.array_equal(shots.worlds.nerfstudio, np.eye(4)):
+            print(
+                "They are not moved: right for a Blender capture, or splats that nerfstudio exported."
+            )
+        else:
+            print("They suit a run with default settings. For another, give --dataparser.")
+
+
+def pose(capture: Path, out: Path, overwrite: bool) -> None:
+    posed = _posed(capture)
+    print(f"Wrote {len(posed)} photos and {write_transforms(posed, out, overwrite)}")
 
 
 def _posed(path: Path) -> nerf.Capture:

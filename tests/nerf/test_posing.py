@@ -11,8 +11,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import nerf
+from nerf.capture.transforms import write_transforms
 from nerf.posing import video
-from scene_search import Cameras, InputError, search
+from scene_search import Cameras, InputError, Shots, film, search
 
 encode = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "phone.py"))["encode"]
 
@@ -46,6 +47,11 @@ def test_bare_photos_of_any_kind_are_posed_once_and_stand_upright(fair, tmp_path
     assert (len(capture), capture.offered) == (12, 13) and sorted(tmp_path.iterdir()) == before
     assert capture.cameras.forward @ capture.up == pytest.approx(cameras.forward[:, 2], abs=0.12)
     assert capture.cameras.rotations[0, :, 1] @ capture.up > 0.8
+    copy = nerf.read_capture(write_transforms(capture, tmp_path / "posed", False))
+    assert np.allclose(copy.cameras.poses, capture.cameras.poses) and np.allclose(
+        copy.up, capture.up
+    )
+    assert np.allclose(copy.worlds.nerfstudio, capture.worlds.nerfstudio)
     monkeypatch.setattr(subprocess, "Popen", None)
     assert nerf.read_capture(tmp_path).cameras == capture.cameras
 
@@ -66,6 +72,15 @@ def test_a_pan_from_one_spot_is_refused_with_advice(fair, tmp_path):
     encode(fair.still(walk(12, radius=0.02)).to_uint8(), tmp_path / "a.mp4", hdr=False, spoil=False)
     with pytest.raises(InputError, match="a.mp4.*instead of turning on one spot"):
         nerf.read_capture(tmp_path / "a.mp4")
+
+
+def test_a_video_that_is_cut_short_is_refused(fair, tmp_path):
+    path = film(fair, Shots(walk(40).resized((64, 48)), fps=10), tmp_path, still=False)
+    (tmp_path / "frames").mkdir()
+    assert len(video.extract(path, tmp_path / "frames", False)) > 20
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match="tour.mp4: .*(cut short|damaged)"):
+        nerf.read_capture(path)
 
 
 def test_frames_are_spread_by_motion_and_not_by_time():

@@ -15,6 +15,7 @@ import nerf
 from nerf.splats import Gaussians, Splats, read_gaussians, reference
 from scene_search import Cameras, InputError, search
 from scene_search.cameras import unit
+from scene_search.transforms import to_frames
 
 CAMERA = Cameras.look_at((1.5, -2, 0.5), (0, 0, 0), size=(150, 130)).replace(principal=(70, 60))
 
@@ -136,6 +137,15 @@ def test_damage_is_an_input_error_or_a_finite_picture(tmp_path_factory, data, ki
     with contextlib.suppress(InputError):
         scene = nerf.load(path)
         assert np.isfinite(scene.render(scene.cameras[0].resized((24, 24))).color).all()
+
+
+def test_an_spz_takes_the_cameras_of_its_ply(data, tmp_path):
+    (tmp_path / "a.spz").symlink_to(data / "splats" / "biker.spz")
+    cameras = nerf.load(data / "splats" / "biker.compressed.ply").cameras
+    (tmp_path / "cameras.json").write_text(json.dumps({"frames": to_frames(cameras)}))
+    assert np.allclose(
+        nerf.load(tmp_path / "a.spz").cameras.positions, cameras.positions * (1, -1, -1)
+    )
 
 
 def test_real_files_of_the_same_splats_agree(data):

@@ -80,6 +80,19 @@ assert "torch" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_lambdas_on_one_line_or_with_other_defaults_are_told_apart():
+    kinds = [lambda s, seed: GRS(s), lambda s, seed: EGPS(s)]
+    kinds += [lambda s, *, seed, k=k: EGPS(s, population=k) for k in (4, 5)]
+    assert len({Recipe(kind).key for kind in kinds}) == 4
+
+
+def test_other_results_are_not_replaced(tmp_path):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(InputError, match="another folder"):
+        bench(TASKS, ["grs"], out=tmp_path)
+
+
 def test_names_must_differ():
     with pytest.raises(InputError, match="same name"):
         bench([TASKS[0]] * 2, ["grs"])

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scene_search import InputError, Log, search
+from scene_search.scoring import Function
 
 OPTIONS = {"budget": 40, "size": (16, 10), "starts": 10, "top": 2}
 
@@ -75,6 +76,8 @@ def test_another_search_neither_resumes_nor_replaces_a_log(fair, whole, tmp_path
         search(fair, Counted(), log=path, **OPTIONS)
     with pytest.raises(InputError, match="another seed"):
         search(fair, Counted(), log=Log(path, resume=True), seed=1, **OPTIONS)
+    with pytest.raises(InputError, match="another scorer"):
+        search(fair, Function(np.mean, name="Counted"), log=Log(path, resume=True), **OPTIONS)
     assert path.read_bytes() == whole[1]
     assert json.loads(whole[1].splitlines()[0])["format_version"] == 1
 
