@@ -59,7 +59,10 @@ if __name__ == "__main__":
     if sys.argv[1] == "overhead":
         overhead()
     elif sys.argv[1] == "screen":
-        print(bench(quick_suite([0]), BASELINES, seeds=1, budgets=(50, 200), out=sys.argv[2]))
+        options = {"budgets": (50, 200), "out": sys.argv[2]}
+        print(bench(quick_suite([0]), BASELINES, seeds=1, **options))
+        others = [name for name in BASELINES if name != "optuna:gp"]  # it takes a minute a run
+        print(bench(quick_suite(), ["scout", *others], seeds=2, **options))
     else:
         seeds = range(100, 103)
         print(bench([*tasks(sys.argv[1])], ["scout", *sys.argv[3:]], seeds=seeds, out=sys.argv[2]))

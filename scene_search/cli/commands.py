@@ -177,9 +177,7 @@ def export(folder: Path, to: str, out: Path, dataparser: Path | None, overwrite:
     print(f"Wrote {len(shots.cameras)} {'frames of a tour' if shots.fps else 'views'} to {out}")
     if to == "nerfstudio" and not dataparser:
         if np.array_equal(shots.worlds.nerfstudio, np.eye(4)):
-            print(
-                "They are not moved: right for a Blender capture, or splats that nerfstudio exported."
-            )
+            print("They are not moved, as suits a Blender capture or splats from nerfstudio.")
         else:
             print("They suit a run with default settings. For another, give --dataparser.")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import special
 
 from scene_search.cameras import Array, Cameras, unit
 from scene_search.space import PoseSpace
-from scene_search.strategies.surrogate import Surrogate
+from scene_search.strategies.surrogate import SETTINGS, Surrogate
 from scene_search.strategy import BoxStrategy
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Scout(BoxStrategy):
         space: PoseSpace,
         *,
         seed: int | None = None,
-        bases: int = 5,
+        bases: int = 4,
         stride: int = 4,
         daring: float = 1.4,
         step: tuple[float, float] = (0.02, 0.7),
@@ -73,17 +73,14 @@ class Scout(BoxStrategy):
         if usable.sum() < 2 or np.ptp(self._scores[usable]) == 0:
             return self._wander(n)
         cameras, values = self.space.cameras(self._points), _tamed(self._scores, usable)
-        options, models, margins = [], [], self._margins(usable)
-        for base in self._bases(cameras, values, usable):
-            focus = self._focus(base, cameras[base])
+        options, models, margins = [], list[Surrogate](), self._margins(usable)
+        for base, focus, known in self._bases(cameras, values, usable):
             moves = self._moves(base, cameras[base], focus)
-            known, tried = (
-                self._features(c, cameras[base], focus)
-                for c in (cameras, self.space.cameras(moves))
-            )
+            tried = self._features(self.space.cameras(moves), cameras[base], focus)
             near = np.argsort(np.square(known - known[base]).sum(axis=1), kind="stable")
             scored, near = near[usable[near]][:_NEIGHBOURS], near[:_NEIGHBOURS]
-            model = Surrogate(known[scored], values[scored], tried)
+            settings = [models[0].setting] if models else SETTINGS
+            model = Surrogate(known[scored], values[scored], tried, settings)
             options.append((moves, _chance(known[near], margins[near], tried)))
             models.append(model)
 
@@ -114,16 +111,22 @@ class Scout(BoxStrategy):
             points[::2, :3] = self.rng.choice(self._points, len(points[::2]))[:, :3]
         return points
 
-    def _bases(self, cameras: Cameras, values: Array, usable: Array) -> list[int]:
-        """The best view, then others drawn by rank from among those unlike the ones before."""
-        bases, free = list[int](), usable.copy()
-        while free.any() and len(bases) < self.bases:
-            order = np.flatnonzero(free)[np.argsort(-values[free], kind="stable")]
-            rank = int(2 * self.rng.pareto(1.0)) if bases else 0
-            bases.append(base := int(order[rank % len(order)]))
-            features = self._features(cameras, cameras[base], self._focus(base, cameras[base]))
+    def _bases(
+        self, cameras: Cameras, values: Array, usable: Array
+    ) -> Iterator[tuple[int, Array, Array]]:
+        """The best view, then others drawn by rank from among those unlike the ones before.
+
+        Each comes with its focus, and every known pose's `_features` about that.
+        """
+        free = usable.copy()
+        for number in range(self.bases):
+            if not len(order := np.flatnonzero(free)[np.argsort(-values[free], kind="stable")]):
+                return
+            base = int(order[int(2 * self.rng.pareto(1.0)) % len(order) if number else 0])
+            focus = self._focus(base, cameras[base])
+            features = self._features(cameras, cameras[base], focus)
             free &= np.square(features - features[base]).sum(axis=1) > 1
-        return bases
+            yield base, focus, features
 
     def _focus(self, index: int, camera: Cameras) -> Array:
         """The point that a view is of: its subject, its evidence, or what is in mid frame."""

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from scene_search.cameras import Array
 
-_SETTINGS = [(length, noise) for length in (0.8, 1.6, 3.2) for noise in (0.002, 0.08)]
+SETTINGS = [(length, noise) for length in (0.8, 1.6, 3.2) for noise in (0.002, 0.08)]
 
 
 class Surrogate:
@@ -19,6 +19,7 @@ class Surrogate:
     Its Matérn kernel takes the likeliest of `settings`, each a length and a noise level.
 
     Attributes:
+        setting: the one that was taken.
         mean, deviation: (M,) of the prediction.
         best: the highest value among the known points, with the noise taken out.
     """
@@ -28,7 +29,7 @@ class Surrogate:
         known: Array,
         values: Array,
         wanted: Array,
-        settings: Sequence[tuple[float, float]] = _SETTINGS,
+        settings: Sequence[tuple[float, float]],
     ) -> None:
         apart, count, fits = cdist(known, known), len(known), []
         centre = values.mean()
@@ -39,6 +40,7 @@ class Surrogate:
             cost = count * np.log(variance) + 2 * np.log(np.diag(factor[0])).sum()
             fits.append((cost, length, noise, variance, factor[0], weights))
         _, self._length, self._noise, self._scale, lower, weights = min(fits, key=lambda f: f[0])
+        self.setting = self._length, self._noise
         across = _matern(cdist(known, wanted) / self._length)
         self._wanted = wanted
         self._explained = solve_triangular(lower, across, lower=True, check_finite=False)
