@@ -79,7 +79,8 @@ class Saliency(_Visual):
     def mask(self, views: Views) -> Array:
         """(N, H, W) bool: the salient pixels."""
         height, width = views.cameras.shape
-        return np.array([resized(mask, width, height) > 0.5 for mask in self._soft(views.color)])
+        masks = np.array([resized(mask, width, height) > 0.5 for mask in self._soft(views.color)])
+        return masks if views.opacity is None else masks & (views.opacity > 0.5)
 
     def explain(self, views: Views) -> Verdict:
         masks = self.mask(views)
@@ -106,7 +107,7 @@ class Saliency(_Visual):
 
 
 class Quality(_Visual):
-    """From about 0 to about 1: how free a view is of blur, noise, blocks, ghosts and smears."""
+    """How free a view is of blur, noise, blocks and smears: 0 for mush, about 1 for a photo."""
 
     _original = {"normalise": UNCHANGED}  # CONTRIQUE
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,13 +69,18 @@ class Scout(BoxStrategy):
             self._records = [self._records[i] for i in kept]
 
     def propose(self, n: int) -> Array:
-        trusted = np.array([not r or r.outcome != "untrusted" for r in self._records], bool)
-        usable = trusted & np.isfinite(self._scores)
-        if usable.sum() < 2 or np.ptp(self._scores[usable]) == 0:
+        outcomes = np.array([r.outcome if r else "scored" for r in self._records], str)
+        usable = (outcomes != "untrusted") & np.isfinite(self._scores)
+        allowed, scores = usable & (outcomes != "infeasible"), self._scores.copy()
+        # A view that breaks a constraint still shows where the score is high.
+        scores[usable & ~allowed] = [
+            r.score for r in compress(self._records, usable & ~allowed) if r
+        ]
+        if usable.sum() < 2 or not np.ptp(scores[usable]) + np.ptp(self._scores[usable]):
             return self._wander(n)
-        cameras, values = self.space.cameras(self._points), _tamed(self._scores, usable)
-        options, models, margins = [], list[Surrogate](), self._margins(usable)
-        for base, focus, known in self._bases(cameras, values, usable):
+        cameras, values = self.space.cameras(self._points), _tamed(scores, usable)
+        options, models, margins = [], list[Surrogate](), self._margins(allowed)
+        for base, focus, known in self._bases(cameras, values, usable, allowed):
             moves = self._moves(base, cameras[base], focus)
             tried = self._features(self.space.cameras(moves), cameras[base], focus)
             near = np.argsort(np.square(known - known[base]).sum(axis=1), kind="stable")
@@ -85,6 +91,11 @@ class Scout(BoxStrategy):
             models.append(model)
 
         chosen, best = [], max(model.best for model in models)
+        best = (
+            min(best, values[allowed].max(initial=values[usable].min()))
+            if (usable & ~allowed).any()
+            else best
+        )
         for _ in range(min(n, self.stride)):
             gains = [
                 (_improvement(m.mean - best, self.daring * m.deviation) + 1e-9) * chance
@@ -96,13 +107,15 @@ class Scout(BoxStrategy):
             models[k].expect(int(i))
         return np.array(chosen)
 
-    def _margins(self, usable: Array) -> Array:
-        """(N,) above zero where a pose was scored: by how much its coverage passed, if known."""
+    def _margins(self, allowed: Array) -> Array:
+        """(N,) above zero where a pose was allowed, and graded by coverage and shortfall."""
         records = [r for r in self._records if r and r.outcome == "untrusted"]
         trust = records[0].shortfall + (records[0].coverage or 0) if records else 0
         shares = [r.coverage if r and r.coverage is not None else 1 for r in self._records]
         margins = np.clip(np.subtract(shares, trust) / 0.15, -1.5, 1)
-        return np.where(usable | (margins < 0), margins, -1)
+        short = np.array([r.shortfall if r else 0 for r in self._records]) * (margins >= 0)
+        broken = np.where(short > 0, -0.2 - short / (short.max() or 1), -1)
+        return np.where(allowed | (margins < 0), margins, broken)
 
     def _wander(self, n: int) -> Array:
         """With nothing to go on: anywhere, or from a known place in a new direction."""
@@ -112,15 +125,17 @@ class Scout(BoxStrategy):
         return points
 
     def _bases(
-        self, cameras: Cameras, values: Array, usable: Array
+        self, cameras: Cameras, values: Array, usable: Array, allowed: Array
     ) -> Iterator[tuple[int, Array, Array]]:
         """The best view, then others drawn by rank from among those unlike the ones before.
 
-        Each comes with its focus, and every known pose's `_features` about that.
+        Each comes with its focus, and every known pose's `_features` about that. Every other one
+        may break a constraint.
         """
         free = usable.copy()
         for number in range(self.bases):
-            if not len(order := np.flatnonzero(free)[np.argsort(-values[free], kind="stable")]):
+            pool = free & allowed if number % 2 == 0 and (free & allowed).any() else free
+            if not len(order := np.flatnonzero(pool)[np.argsort(-values[pool], kind="stable")]):
                 return
             base = int(order[int(2 * self.rng.pareto(1.0)) % len(order) if number else 0])
             focus = self._focus(base, cameras[base])
@@ -194,7 +209,7 @@ def _tamed(scores: Array, usable: Array) -> Array:
     """Scores about their top, with the bad ones squeezed so that a cliff does not set the scale."""
     good = scores[usable]
     top = good.max()
-    spread = top - np.quantile(good, 0.7) or top - good.min()
+    spread = top - np.quantile(good, 0.7) or top - good.min() or 1
     return -np.log1p((top - np.where(usable, scores, top)) / spread)
 
 

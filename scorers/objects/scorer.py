@@ -199,6 +199,9 @@ class Object(Criterion):
             # A further instance must be surer than the first need be, and nearly as sure as it is.
             bar = np.clip(judged[0].odds - 1.5, least + 1, least + 3)
             bar = least if self.crowd or not chosen else bar
+            # In a crowd, one that the detector rates like a proven one needs little more proof.
+            if self.crowd and chosen and _peers(each, chosen[0]):
+                bar = least - 7
             if each.odds >= bar and not any(each.candidate.overlaps(c) for c, _, _ in chosen):
                 chosen.append(each)
         if self.like is None:
@@ -211,6 +214,11 @@ class Object(Criterion):
             shown, key=lambda p: np.hypot(*np.subtract(p[0].place, self.shot.place))
         )
         return [each]
+
+
+def _peers(one: Judgement, proven: Judgement) -> bool:
+    a, b = one.candidate, proven.candidate
+    return a.strength > 0.65 * b.strength and 0.6 < a.radius / b.radius < 1.6
 
 
 def _parts(whole: Judgement, judged: list[Judgement]) -> int:
