@@ -71,31 +71,28 @@ class Scout(BoxStrategy):
     def propose(self, n: int) -> Array:
         outcomes = np.array([r.outcome if r else "scored" for r in self._records], str)
         usable = (outcomes != "untrusted") & np.isfinite(self._scores)
-        allowed, scores = usable & (outcomes != "infeasible"), self._scores.copy()
+        broken, scores = usable & (outcomes == "infeasible"), self._scores.copy()
         # A view that breaks a constraint still shows where the score is high.
-        scores[usable & ~allowed] = [
-            r.score for r in compress(self._records, usable & ~allowed) if r
-        ]
+        scores[broken] = [record.score for record in compress(self._records, broken) if record]
         if usable.sum() < 2 or not np.ptp(scores[usable]) + np.ptp(self._scores[usable]):
             return self._wander(n)
         cameras, values = self.space.cameras(self._points), _tamed(scores, usable)
-        options, models, margins = [], list[Surrogate](), self._margins(allowed)
+        allowed, options, models = usable & ~broken, [], list[Surrogate]()
+        margins = self._margins(allowed)
+        # When nearly every move is rejected, smaller ones are the way back.
+        rejected = np.mean(outcomes[-24:] == "untrusted")
+        boldness = float(np.interp(rejected, (0.7, 1), (1, 0.02)))
         for base, focus, known in self._bases(cameras, values, usable, allowed):
-            moves = self._moves(base, cameras[base], focus)
+            moves = self._moves(base, cameras[base], focus, boldness)
             tried = self._features(self.space.cameras(moves), cameras[base], focus)
             near = np.argsort(np.square(known - known[base]).sum(axis=1), kind="stable")
-            scored, near = near[usable[near]][:_NEIGHBOURS], near[:_NEIGHBOURS]
-            settings = [models[0].setting] if models else SETTINGS
-            model = Surrogate(known[scored], values[scored], tried, settings)
-            options.append((moves, _chance(known[near], margins[near], tried)))
-            models.append(model)
+            scored, settings = near[usable[near]][:_NEIGHBOURS], [m.setting for m in models[:1]]
+            models.append(Surrogate(known[scored], values[scored], tried, settings or SETTINGS))
+            options.append((moves, _chance(known, margins, near, tried)))
 
         chosen, best = [], max(model.best for model in models)
-        best = (
-            min(best, values[allowed].max(initial=values[usable].min()))
-            if (usable & ~allowed).any()
-            else best
-        )
+        if broken.any():
+            best = min(best, values[allowed].max(initial=values[usable].min()))
         for _ in range(min(n, self.stride)):
             gains = [
                 (_improvement(m.mean - best, self.daring * m.deviation) + 1e-9) * chance
@@ -170,13 +167,15 @@ class Scout(BoxStrategy):
         side = offsets / distance
         return np.column_stack([place / 0.3, size / 0.5, np.log(distance), side / 0.45, roll / 0.2])
 
-    def _moves(self, index: int, camera: Cameras, focus: Array) -> Array:
+    def _moves(self, index: int, camera: Cameras, focus: Array, boldness: float) -> Array:
         """(M, D) points that keep the focus much as it is in the frame, but for one or two ways."""
         rng, space, n = self.rng, self.space, _MOVES
         made = rng.random((3, n, 1)) < 0.55
         made[rng.integers(3, size=n), np.arange(n)] = True
-        walk, turn, close = made * np.exp(
-            rng.uniform(np.log(self.step[0]), np.log(self.step[1]), (n, 1))
+        walk, turn, close = (
+            boldness
+            * made
+            * np.exp(rng.uniform(np.log(self.step[0]), np.log(self.step[1]), (n, 1)))
         )
         offset = camera.positions[0] - focus
         distance, scale = np.linalg.norm(offset), np.exp(2 * close * rng.normal(size=(n, 1)))
@@ -213,11 +212,12 @@ def _tamed(scores: Array, usable: Array) -> Array:
     return -np.log1p((top - np.where(usable, scores, top)) / spread)
 
 
-def _chance(known: Array, margins: Array, wanted: Array) -> Array:
-    """(M,) of being scored at all, from the verdicts nearby."""
-    if margins.min() >= 0:
+def _chance(known: Array, margins: Array, near: Array, wanted: Array) -> Array:
+    """(M,) of being allowed. The latest refusals count however far off, or they would recur."""
+    if not len(refused := np.flatnonzero(margins < 0)):
         return np.ones(len(wanted))
-    model = Surrogate(known, margins, wanted, [(1.6, 0.01)])
+    used = np.union1d(near[: _NEIGHBOURS // 2], refused[-_NEIGHBOURS // 2 :])
+    model = Surrogate(known[used], margins[used], wanted, [(1.6, 0.01)])
     return special.ndtr(model.mean / model.deviation) ** 2
 
 
