@@ -37,10 +37,11 @@ class Coverage:
         self._depth = depth = solid_depth(render(renderer, maps))
         edges = np.concatenate([depth[:, [0, -1]], depth[:, :, [0, -1]].transpose(0, 2, 1)])
         self._floating = bool(np.isinf(edges).mean() > 0.7)
-        # Cell (y, x) is the furthest of the four samples around that corner of a pixel.
+        # Cell (y, x) is the furthest, or the nearest, of the four samples around a pixel's corner.
         wide = np.pad(depth, ((0, 0), (1, 1), (1, 1)), "edge")
-        wide = np.maximum(wide[:, 1:], wide[:, :-1])
-        self._reach = np.maximum(wide[:, :, 1:], wide[:, :, :-1]) * np.float32(_MARGIN)
+        corners = wide[:, 1:, 1:], wide[:, 1:, :-1], wide[:, :-1, 1:], wide[:, :-1, :-1]
+        self._reach = np.max(corners, axis=0) * np.float32(_MARGIN)
+        self._clear = np.min(corners, axis=0) / np.float32(_MARGIN)
 
         # Single precision is quicker, and exact enough about the capture's own centre and size.
         self._origin = used.positions.mean(axis=0)
@@ -85,20 +86,21 @@ class Coverage:
 
     def detail(self, points: Array) -> Array:
         """(N, P) pixels to a world unit with which each photo saw each point; 0 if it did not."""
-        depth, reach = self._sight(points - self._origin, 1)
+        depth, reach, _ = self._sight(points - self._origin, 1)
         return np.where(depth < reach, self._focal / depth, 0)
 
-    def _sight(self, points: Array, w: float) -> tuple[Array, Array]:
+    def _sight(self, points: Array, w: float) -> tuple[Array, Array, Array]:
         """Each point's depth (N, P) in each photo, and how far that photo saw: 0 if out of frame.
 
-        With `w` 0, the points are directions.
+        The third array is their cells in its map. With `w` 0, the points are directions.
         """
         x, y, z = self._projection @ np.insert(points, 3, w, axis=1).T.astype(np.float32)
         z = np.maximum(z, np.float32(1e-20))
         x, y = x / z, y / z
         inside = (np.minimum(x, y) > 0.5) & (np.maximum(x, y) < _MAP + 0.5) & (z > 1e-20)
         x, y = (np.where(inside, v, 0).astype(np.intp) for v in (x, y))
-        return z, np.where(inside, self._reach[np.arange(len(z))[:, None], y, x], 0)
+        cells = (np.arange(len(z))[:, None] * (_MAP + 1) + y) * (_MAP + 1) + x
+        return z, np.where(inside, self._reach.take(cells), 0), cells
 
     def _view(self, position: Array, rays: Array, depth: Array, angle: float) -> float:
         hit = np.isfinite(depth)
@@ -112,7 +114,7 @@ class Coverage:
     def _credit(self, position: Array, rays: Array, depth: Array, angle: float) -> Array:
         """(P,) for the points at `depth` (P,) along `rays`, in a view `angle` across."""
         points = (position + depth[:, None] * rays).astype(np.float32)
-        z, reach = self._sight(points, 1)
+        z, reach, cells = self._sight(points, 1)
         photo, point = np.nonzero(z < reach)
         towards, rays = points[point] - self._positions[photo], rays.astype(np.float32)
         rays /= np.linalg.norm(rays, axis=1, keepdims=True)
@@ -123,6 +125,10 @@ class Coverage:
         weight *= np.square(pixels) / (np.square(pixels) + self._soft**2)
         best = np.zeros(len(points), weight.dtype)
         np.maximum.at(best, point, weight)
+        # A veil of haze before the lens puts the whole view where photos saw clear air.
+        through = z[photo, point] < self._clear.take(cells[photo, point])
+        adrift = np.bincount(point, weight * (through - 0.7), len(points)) > 0
+        best *= np.interp(adrift.sum() / _PROBE**2, (0.55, 0.8), (1, 0.5))
         return best * (1 - 0.4 / (1 + np.bincount(point, weight, len(points))) ** 1.5)
 
 

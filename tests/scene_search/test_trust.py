@@ -20,6 +20,21 @@ def test_the_photos_vouch_for_their_own_views_and_no_further(fair, coverage):
     assert max(coverage(c)[0] for c in (outside, inside, underneath, too_close)) < 0.5
 
 
+def test_a_view_through_a_veil_is_not_trusted(fair):
+    class Veiled:
+        cameras = fair.cameras[1:]
+
+        def render(self, cameras):
+            views = fair.render(cameras)
+            veiled = (cameras.positions == fair.cameras.positions[0]).all(axis=1)
+            return Views(
+                cameras, views.color, views.depth * np.where(veiled, 0.7, 1)[:, None, None]
+            )
+
+    veiled, clear = Coverage.of(Veiled())(fair.cameras[:2])
+    assert veiled < 0.6 and clear > 0.85
+
+
 def test_coverage_ranks_views_by_their_true_error(fair, scene):
     space = PoseSpace.around(scene.cameras, size=(48, 30), zoom=(1, 4)).scaled(1.3, 2)
     cameras = space.sample(120, np.random.default_rng(0))
