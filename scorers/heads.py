@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from scorers.models.dino import Features
 
 
-def inputs(name: str, features: Features) -> Array:
+def inputs(features: Features) -> Array:
     """(N, K) what a head reads."""
     return np.hstack([features.texture, features.whole, features.patches.mean(axis=(1, 2))])
 
 
 def predict(name: str, features: Features) -> Array:
     """(N,) `quality` or `level`, from about 0 to about 1."""
-    weights, given = _heads()[name], inputs(name, features)
+    weights, given = _heads()[name], inputs(features)
     if given.shape[1] + 1 != len(weights):
         raise InputError("this scorer was fitted to dinov2-small; `model` must be a copy of that")
     return given.astype(float) @ weights[:-1] + weights[-1]

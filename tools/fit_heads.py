@@ -146,7 +146,7 @@ def level_groups(photos):
 
 def embed(name, groups):
     dino = Dino(DINO, Runtime.of(None))
-    return [(inputs(name, dino.embed(np.array(pictures, np.float32))), y) for pictures, y in groups]
+    return [(inputs(dino.embed(np.array(pictures, np.float32))), y) for pictures, y in groups]
 
 
 def fit(groups, ridge, across):
