@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from types import TracebackType
 
 from scene_search.progress import progress_bar
 
+CHECKPOINT_SECONDS = 20  # with a step and the writing itself, a kill costs under 30
+
 
 class Budget:
-    """A limit of seconds, rays or both. The clock runs inside `with`, which absorbs Ctrl-C.
+    """A limit of seconds, rays or both. The clock runs inside `with`, which notes Ctrl-C and ends.
 
     Args:
         earlier_rays: those that the field was trained on before, when it is being continued.
 
     Attributes:
+        seconds, rays: how much is spent. A run that was cut short sets them before it goes on.
         error: the recent mean squared error of training rays.
+        checkpoint: if set, it is called between steps every so often, with the clock stopped.
     """
 
     def __init__(
@@ -25,11 +30,12 @@ class Budget:
         self._seconds, self._rays = seconds or math.inf, rays or math.inf
         self._progress, self.earlier_rays = progress, earlier_rays
         self.rays, self.seconds, self.error, self.interrupted = 0, 0.0, math.nan, False
+        self.checkpoint: Callable[[], None] | None = None
 
     def __enter__(self) -> Budget:
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         self._bar = progress_bar("Training", 100, self._progress, bar_format=layout)
-        self._start = time.perf_counter()
+        self._kept_at, self._start = self.seconds, time.perf_counter() - self.seconds
         return self
 
     def __exit__(
@@ -69,6 +75,9 @@ class Budget:
         self.seconds = time.perf_counter() - self._start
         self._bar.set_postfix_str(f"{decibels(self.error):.1f} dB", refresh=False)
         self._bar.update(int(100 * self.fraction) - self._bar.n)
+        if self.checkpoint and self.seconds - self._kept_at >= CHECKPOINT_SECONDS:
+            self.checkpoint()
+            self._kept_at, self._start = self.seconds, time.perf_counter() - self.seconds
 
 
 def decibels(error: float) -> float:

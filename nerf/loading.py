@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from nerf import storage
 from nerf.capture import Capture, is_capture, read_capture
+from nerf.keeping import SaveError
 from nerf.scene import Scene
 from nerf.splats import SUFFIXES, load_splats
-from nerf.training import train
+from nerf.training import Interrupted, train, training_of
+from scene_search.cache import entry
 from scene_search.cameras import Cameras
 from scene_search.errors import InputError
-from scene_search.files import cache_folder, uninterrupted
-from scene_search.recipes import fingerprint
 
 if TYPE_CHECKING:
     from torch import nn
@@ -50,24 +52,25 @@ def load(
 def trained(capture: str | Path | Capture, *, progress: bool | None = None) -> Scene:
     """A capture's scene, at the default settings. It is trained once, and kept in the cache.
 
-    Ctrl-C keeps the training so far, and the next call goes on from there.
+    If it is stopped or killed, the next call goes on from there.
     """
+    return trained_with_file(capture, progress)[0]
+
+
+def trained_with_file(
+    capture: str | Path | Capture, progress: bool | None
+) -> tuple[Scene, Path | None]:
+    """`trained`, and the file that holds it, unless none could be written."""
     posed = capture if isinstance(capture, Capture) else read_capture(capture, progress=progress)
-    return storage.read(trained_file(posed, progress), None, None)
-
-
-def trained_file(posed: Capture, progress: bool | None) -> Path:
-    files = [(p.path, p.mask, p.exclusion) for p in posed.photos]
-    content = [[file.resolve() for file in each if file] for each in files]
-    content += [[photo.transparent for photo in posed.photos], posed.held_out.tolist()]
-    arrays = *posed.cameras.arrays().values(), *vars(posed.worlds).values()
-    key = fingerprint([storage.FORMAT_VERSION, content, [array.tobytes() for array in arrays]])
-    path = cache_folder() / "scenes" / f"{key}.scene"
-    scene = storage.read(path, None, None) if path.exists() else None
-    if scene is None or scene.info["interrupted"]:
-        scene = train(posed, resume=scene, progress=progress)
-        with uninterrupted():
-            scene.save(path, overwrite=True)
-        if scene.info["interrupted"]:
-            raise KeyboardInterrupt
-    return path
+    with entry("scenes", training_of(posed), posed.sources()) as folder:
+        path = folder / "trained.scene"
+        with suppress(InputError):  # if it is absent or damaged, it is made again
+            if not storage.read_info(path)["interrupted"]:
+                return storage.read(path, None, None), path
+        try:
+            return train(posed, out=path, overwrite=True, progress=progress), path
+        except SaveError as error:
+            warnings.warn(f"the trained scene is not kept: {error}", stacklevel=3)
+            if error.scene.info["interrupted"]:
+                raise Interrupted(error.scene) from error
+            return error.scene, None

@@ -9,10 +9,12 @@ import numpy as np
 from PIL import Image
 
 from nerf.capture import Capture
+from nerf.capture.capture import flatten
 from scene_search._threads import parallel
 from scene_search.cameras import Array, Cameras
 
 _MOST_BYTES, _MOST_PIXELS, _LONGEST_SIDE = 60_000_000, 300_000_000, 2048
+_RETOUCHED = 0.2  # a change of colour that is more than another encoding of one photo
 
 
 class Photos:
@@ -54,6 +56,24 @@ class Photos:
             with Image.open(io.BytesIO(self.data[middle:end].data), formats=["PNG"]) as alpha:
                 rgba[..., 3] = alpha.resize(size, Image.Resampling.NEAREST)
         return rgba
+
+    def hide_more_than(self, earlier: Photos) -> bool:
+        """Whether anything that `earlier` copies showed has since been masked or painted over."""
+
+        def hides(index: int) -> bool:
+            if np.array_equal(self._files(index), earlier._files(index)):
+                return False
+            size = np.minimum(self.cameras.size[index], earlier.cameras.size[index])
+            now, before = (each.read(index, tuple(size.tolist())) for each in (self, earlier))
+            (color, counted), (was, shown) = (flatten(each, np.ones(3)) for each in (now, before))
+            erased = (now[..., 3] < 128) & (before[..., 3] >= 128)
+            changed = np.abs(color - was).max(axis=-1) > _RETOUCHED
+            return bool((erased | shown & (changed | ~counted)).any())
+
+        return any(parallel(hides, range(len(self))))
+
+    def _files(self, index: int) -> Array:
+        return self.data[self.offsets[2 * index] : self.offsets[2 * index + 2]]
 
 
 def _encode(rgba: Array) -> tuple[bytes, bytes]:

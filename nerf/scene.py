@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,7 @@ from nerf.photos import Photos
 from nerf.rays import Rays
 from nerf.stills import Stills
 from scene_search.cameras import Array, Cameras
+from scene_search.identity import digest
 from scene_search.views import Views, check_size
 from scene_search.worlds import Worlds
 
@@ -39,6 +39,9 @@ class Field(Protocol):
 
     def copy(self, device: str | None) -> Field: ...
 
+    def untrained(self, device: str | None, seed: int) -> Field:
+        """A new field of the same kind and size."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scene:
@@ -48,7 +51,7 @@ class Scene:
         cameras: the training photos' cameras, at the size that was trained on.
         background: (3,) the colour where a ray meets nothing; white for transparent captures.
         info: facts about the training, such as `seconds`, `rays` and the held-out `psnr`.
-        name, id: the name and checksum of the file that it was loaded from.
+        name: that of the file that it was loaded from.
     """
 
     cameras: Cameras
@@ -58,10 +61,38 @@ class Scene:
     frame: Frame
     stored_photos: Photos
     name: str | None = None
-    id: str | None = None
 
     def __repr__(self) -> str:
         return f"<{self.field.kind} scene from {self.cameras}>"
+
+    @cached_property
+    def id(self) -> str:
+        """Names its content. Saving and loading do not change it."""
+        return digest(self.state())
+
+    @property
+    def notes(self) -> list[str]:
+        """What qualifies any result from it."""
+        stopped = "The scene's training was stopped early, so its views may be soft."
+        return [stopped] if self.info.get("interrupted") else []
+
+    def state(self) -> tuple[dict[str, int], dict[str, Array]]:
+        """Its model's settings, and every array that a scene file holds, by its name there."""
+        settings, field = self.field.state()
+        photos, frame = self.stored_photos, self.frame
+        groups = {
+            "cameras": self.cameras.arrays(),
+            "photo_cameras": photos.cameras.arrays(),
+            "photos": {"data": photos.data, "offsets": photos.offsets},
+            "frame": {"centre": frame.centre, "axes": frame.axes, "scale": np.array(frame.scale)},
+            "background": {"color": self.background},
+            "field": field,
+        }
+        return settings, {
+            f"{group}/{name}": np.asarray(array, order="C")
+            for group, members in groups.items()
+            for name, array in members.items()
+        }
 
     @property
     def up(self) -> Array:
@@ -95,7 +126,7 @@ class Scene:
     @cached_property
     def photos_id(self) -> str:
         """Names the stored photos' content, for caches of what was computed from them."""
-        return hashlib.sha256(self.stored_photos.data.data).hexdigest() + str(self.background)
+        return digest(self.stored_photos.data, self.background)
 
     def photo(self, index: int) -> Views:
         """A training photo with its camera, as large as it was stored."""
@@ -113,7 +144,7 @@ class Scene:
         cameras = self.frame.cameras(self.cameras)
         distances = np.full(len(cameras), self.info["subject_distance"] / self.frame.scale)
         field = bake(radiance(), cameras, distances, leaves)
-        return replace(self, field=field, id=None, info=self.info | {"model": "fast", "psnr": None})
+        return replace(self, field=field, info=self.info | {"model": "fast", "psnr": None})
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the scene as one file, atomically."""

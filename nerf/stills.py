@@ -15,9 +15,10 @@ from nerf.rays import lens_grids
 from nerf.warp import Sources, blend, preference
 from scene_search._threads import cores, parallel
 from scene_search.cameras import Array, Cameras, unit
-from scene_search.views import Views
+from scene_search.views import Views, bands
 
 _SOURCES = 6
+_HALO = 2  # rows beyond a band that `_field_weight` reads
 _DEPTH_SIDE = 100  # of the depth maps that say what a photo could not see
 _FIELD, _FIELD_AT_EDGES = 0.7, 10  # its weight, on the scale of `preference`
 
@@ -32,22 +33,28 @@ class Stills:
 
     def sharpen(self, views: Views, index: int) -> None:
         """Change one view's colour in place. What no photo shows is left to the field."""
-        assert views.depth is not None and views.opacity is not None
         camera, color = self._frame.cameras(views.cameras[index]), views.color[index]
-        depth = np.where(views.opacity[index] > 0.5, views.depth[index] / self._frame.scale, np.nan)
-        chosen = self._choose(camera, depth)
+        height, width = camera.shape
+
+        def solid(*region: slice) -> Array:
+            """Depth in the frame, and NaN where the view is mostly clear."""
+            assert views.depth is not None and views.opacity is not None
+            depth, opacity = views.depth[index][region], views.opacity[index][region]
+            return np.where(opacity > 0.5, depth / self._frame.scale, np.nan)
+
+        stride = max(max(height, width) // 24, 1)
+        chosen = self._choose(camera, solid(*[slice(None, None, stride)] * 2), stride)
         if not chosen:
             return
         images = parallel(lambda i: self._photos.read(i, chosen[i]), chosen)
         sources = Sources.pack(self._cameras[[*chosen]], images, [self._depth(i) for i in chosen])
-        blended = _blend(sources, camera, depth, color)
-
-        # At a silhouette one pixel has two depths, which the field handles and a warp cannot.
-        known = np.nan_to_num(depth, nan=1e9)
-        jump = ndimage.maximum_filter(known, 3) / ndimage.minimum_filter(known, 3) - 1
-        own = _FIELD + _FIELD_AT_EDGES * ndimage.uniform_filter(np.clip(20 * jump - 0.5, 0, 1), 3)
-        share = blended[..., 3] / (blended[..., 3] + own)
-        color += share[..., None] * (blended[..., :3].clip(0, 1) - color)
+        for band in bands(height, width):
+            top = max(band.start - _HALO, 0)
+            depth = solid(slice(top, band.stop + _HALO))
+            inner = slice(band.start - top, band.stop - top)
+            blended = _blend(sources, camera.rows(band), depth[inner], color[band])
+            share = blended[..., 3] / (blended[..., 3] + _field_weight(depth)[inner])
+            color[band] += share[..., None] * (blended[..., :3].clip(0, 1) - color[band])
 
     def _depth(self, photo: int) -> Array:
         """A small depth map of a photo, erring on the near side at edges."""
@@ -59,11 +66,14 @@ class Stills:
             self._depths[photo] = ndimage.minimum_filter(depth[0] / self._frame.scale, 3)
         return self._depths[photo]
 
-    def _choose(self, camera: Cameras, depth: Array) -> dict[int, tuple[int, int]]:
-        """The photos that together best cover a view, and the size at which to read each."""
-        stride = max(max(depth.shape) // 24, 1)
-        rows, columns = np.nonzero(np.isfinite(depth[::stride, ::stride]))
-        z = depth[rows * stride, columns * stride]
+    def _choose(self, camera: Cameras, depth: Array, stride: int) -> dict[int, tuple[int, int]]:
+        """The photos that together best cover a view, and the size at which to read each.
+
+        Args:
+            depth: at every `stride`-th pixel each way.
+        """
+        rows, columns = np.nonzero(np.isfinite(depth))
+        z = depth[rows, columns]
         rays = camera.directions(np.stack([columns, rows], axis=1) * stride + 0.5)[0]
         points, cameras = camera.positions + z[:, None] * rays, self._cameras.replace(distortion=0)
         pixels, distances = cameras.project(points)
@@ -96,6 +106,13 @@ class Stills:
                 weights[i] *= distances[i] < 1.06 * shown[y, x]
                 gains[i] = np.log1p(weights[i] / covered).sum()
         return chosen
+
+
+def _field_weight(depth: Array) -> Array:
+    """At a silhouette one pixel has two depths, which the field handles and a warp cannot."""
+    known = np.nan_to_num(depth, nan=1e9)
+    jump = ndimage.maximum_filter(known, 3) / ndimage.minimum_filter(known, 3) - 1
+    return _FIELD + _FIELD_AT_EDGES * ndimage.uniform_filter(np.clip(20 * jump - 0.5, 0, 1), 3)
 
 
 def _blend(sources: Sources, camera: Cameras, depth: Array, color: Array) -> Array:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,18 +15,33 @@ from nerf.budget import Budget, decibels
 from nerf.capture import Capture, read_capture
 from nerf.capture.capture import flatten
 from nerf.fast.field import FastField
+from nerf.keeping import Keeper
 from nerf.photos import Photos
 from nerf.rays import Rays
 from nerf.scene import Field, Scene
 from scene_search._threads import parallel
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
+from scene_search.identity import code_of, digest
 from scene_search.views import Views
 
 if TYPE_CHECKING:
     from torch import nn
 
 _SLOW_TEST_PIXELS = 200_000  # a torch model on a CPU is tested on about this many
+_NOTHING = {"seconds": 0, "rays": 0}  # the training that a new field has had
+_MASKED = (
+    "the scene to continue has learnt things that are now masked or retouched in the photos, so "
+    "training starts again, for as long as both runs together"
+)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during training. The scene so far is in `scene`."""
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__("training was stopped; this exception's `scene` has what it reached")
+        self.scene = scene
 
 
 def train(
@@ -36,11 +53,13 @@ def train(
     downscale: float | None = None,
     holdout: int | None = None,
     resume: Scene | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
     device: str | None = None,
     seed: int = 0,
     progress: bool | None = None,
 ) -> Scene:
-    """Train a scene. Ctrl-C ends training early, and the scene so far is returned.
+    """Train a scene. Ctrl-C raises `Interrupted`, a KeyboardInterrupt with the scene so far.
 
     Args:
         model: `fast` (the default), `ngp`, `classic`, or a torch module: see docs/models.md.
@@ -51,63 +70,150 @@ def train(
         holdout: keep every such photo out of training, to measure `info["psnr"]`. A capture's
             own test split is used instead if it has one. By default every photo is trained on.
         resume: continue from this scene of the same capture, which is left unchanged.
+        out: the file to save it in. The work is then kept as it goes, and if it is stopped or
+            killed, the same call finishes it. Raises `SaveError` if the file cannot be written.
+        overwrite: replace that file.
         device: a torch device for torch models. `fast` trains on the CPU.
         progress: show a bar on standard error; by default, when that is a terminal.
     """
     if not all(limit is None or 0 < limit < math.inf for limit in (seconds, rays)) or seed < 0:
         raise InputError("seconds and rays must be positive and finite, and seed not negative")
-    capture = capture if isinstance(capture, Capture) else read_capture(capture, progress=progress)
-    earlier = resume.info if resume else {}
-    if holdout is None:
-        holdout = earlier.get("holdout", 0)
-    full_size, test = capture.split(holdout)
-    if not len(full_size) or not np.ptp(full_size.cameras.positions, axis=0).any():
-        raise InputError("training needs photos taken from at least two different places")
-    if downscale is None:
-        downscale = earlier.get("downscale") or full_size.default_downscale()
-    training, test = full_size.downscaled(downscale), test.downscaled(downscale)
-    if resume:
-        _check_resumable(resume, training.cameras, model)
-    kind = resume.field.kind if resume else model or "fast"
-    if kind == "fast" and device not in (None, "cpu"):
-        raise InputError(f"the fast model trains on the CPU; for {device}, choose the ngp model")
-    field = resume.field.copy(device) if resume else _new_field(kind, device, seed)
-
-    pool = Rays(training, resume.frame if resume else None)
-    photos = resume.stored_photos if resume else Photos.pack(full_size)
-    parallel(lambda i: test.read(i).size, range(len(test)))  # a bad file must show now, not later
-    if seconds is None and rays is None:
-        seconds = min(max(math.sqrt(len(pool.pixels)) / 30, 10), 270)
-    budget = Budget(seconds, rays, earlier.get("rays", 0), progress)
-    field.fit(pool, budget, seed + budget.earlier_rays)
-
-    info = {
-        "model": field.kind,
-        "photos": len(training),
-        "held_out": len(test),
-        "holdout": holdout,
-        "downscale": downscale,
-        "seconds": earlier.get("seconds", 0) + budget.seconds,
-        "rays": budget.earlier_rays + budget.rays,
-        "interrupted": budget.interrupted,
-        "subject_distance": float(np.median(pool.distances) * pool.frame.scale),
-        "psnr": None,
-        "offered": capture.offered,
-        "worlds": capture.worlds.to_dict(),
-    }
-    scene = Scene(training.cameras, pool.background, info, field, pool.frame, photos)
-    if len(test) and not budget.interrupted:
-        stride = 1
-        if str(getattr(field, "device", "")) == "cpu":
-            stride = math.ceil((test.cameras.size.prod(axis=1).sum() / _SLOW_TEST_PIXELS) ** 0.5)
-        try:
-            info |= {
-                "psnr": psnr(scene.render, test, scene.background, stride),
-                "psnr_stride": stride,
-            }
-        except KeyboardInterrupt:
-            info["interrupted"] = True
+    with nullcontext() if out is None else Keeper.of(Path(out).expanduser(), overwrite) as keeper:
+        if not isinstance(capture, Capture):
+            capture = read_capture(capture, progress=progress)
+        run = _Training(capture, model, seconds, rays, downscale, holdout, resume, device, seed)
+        scene = run.fit(keeper, progress)
+        if keeper:
+            keeper.finish(scene)
+    if scene.info["interrupted"]:
+        raise Interrupted(scene)
     return scene
+
+
+class _Training:
+    """One call of `train`, with its arguments checked and their defaults filled in."""
+
+    def __init__(
+        self,
+        capture: Capture,
+        model: str | nn.Module | None,
+        seconds: float | None,
+        rays: int | None,
+        downscale: float | None,
+        holdout: int | None,
+        resume: Scene | None,
+        device: str | None,
+        seed: int,
+    ) -> None:
+        earlier = resume.info if resume else {}
+        holdout = earlier.get("holdout", 0) if holdout is None else holdout
+        self._full_size, test = capture.split(holdout)
+        if not len(self._full_size) or not np.ptp(self._full_size.cameras.positions, axis=0).any():
+            raise InputError("training needs photos taken from at least two different places")
+        if downscale is None:
+            downscale = earlier.get("downscale") or self._full_size.default_downscale()
+        self._training = self._full_size.downscaled(downscale)
+        self._test = test.downscaled(downscale)
+        if resume:
+            _check_resumable(resume, self._training.cameras, model)
+        kind = resume.field.kind if resume else model or "fast"
+        if kind == "fast" and device not in (None, "cpu"):
+            raise InputError(
+                f"the fast model trains on the CPU; for {device}, choose the ngp model"
+            )
+        if seconds is None and rays is None:
+            pixels = self._training.cameras.size.prod(axis=1).sum()
+            seconds = min(max(math.sqrt(pixels) / 30, 10), 270)
+        self._kind, self._resume, self._device, self._seed = kind, resume, device, seed
+        self._seconds, self._rays, self._capture = seconds, rays, capture
+        self._facts: dict[str, Any] = {
+            "photos": len(self._training),
+            "held_out": len(test),
+            "holdout": holdout,
+            "downscale": downscale,
+            "offered": capture.offered,
+            "worlds": capture.worlds.to_dict(),
+        }
+
+    def fit(self, keeper: Keeper | None, progress: bool | None) -> Scene:
+        """Train and test, going on from whatever the keeper has of this same training."""
+        work = self._digest() if keeper else None
+        unfinished = keeper.unfinished(work, self._device) if keeper else None
+        source = unfinished or self._resume
+        field = source.field.copy(self._device) if source else self._new_field()
+        pool = Rays(self._training, source.frame if source else None)
+        photos, test = Photos.pack(self._full_size), self._test
+        parallel(lambda i: test.read(i).size, range(len(test)))  # a bad file must show now
+
+        seconds, rays = self._seconds, self._rays
+        earlier = self._resume.info if self._resume else _NOTHING
+        if self._resume and photos.hide_more_than(self._resume.stored_photos):
+            warnings.warn(_MASKED, stacklevel=3)
+            field = field if unfinished else field.untrained(self._device, self._seed)
+            seconds, rays = (
+                seconds and seconds + earlier["seconds"],
+                rays and rays + earlier["rays"],
+            )
+            earlier = _NOTHING
+        budget = Budget(seconds, rays, earlier["rays"], progress)
+        if unfinished:
+            budget.seconds, budget.rays = (unfinished.info[k] - earlier[k] for k in _NOTHING)
+
+        def so_far(interrupted: bool) -> Scene:
+            info = {"model": field.kind} | self._facts
+            info |= {
+                "seconds": earlier["seconds"] + budget.seconds,
+                "rays": earlier["rays"] + budget.rays,
+                "interrupted": interrupted,
+                "subject_distance": float(np.median(pool.distances) * pool.frame.scale),
+                "psnr": None,
+            }
+            info |= {"unfinished": work} if interrupted and work else {}
+            return Scene(self._training.cameras, pool.background, info, field, pool.frame, photos)
+
+        if keeper:
+            budget.checkpoint = lambda: keeper.checkpoint(so_far(True))
+        try:
+            field.fit(pool, budget, self._seed + budget.earlier_rays + budget.rays)
+            scene = so_far(budget.interrupted)
+            if len(test) and not budget.interrupted:
+                if budget.checkpoint:  # testing can take a while
+                    budget.checkpoint()
+                scene.info.update(self._tested(scene))
+        except KeyboardInterrupt:
+            if not budget.rays:
+                raise
+            scene = so_far(True)
+        return scene
+
+    def _digest(self) -> str | None:
+        """None for a user's own module, whose code nothing here can vouch for."""
+        if not isinstance(self._kind, str) or self._kind == "custom":
+            return None
+        limits, resumed = (self._seconds, self._rays), self._resume and self._resume.id
+        settings = self._kind, self._seed, self._facts["holdout"], float(self._facts["downscale"])
+        return digest(training_of(self._capture), limits, resumed, settings)
+
+    def _new_field(self) -> Field:
+        if self._kind == "fast":
+            return FastField()
+        if isinstance(self._kind, str) and self._kind not in ("ngp", "classic"):
+            raise InputError(f"unknown model {self._kind!r}; choose fast, ngp or classic")
+        from nerf.neural.field import NeuralField
+
+        return NeuralField(self._kind, self._device, self._seed)
+
+    def _tested(self, scene: Scene) -> dict[str, Any]:
+        stride, pixels = 1, self._test.cameras.size.prod(axis=1).sum()
+        if str(getattr(scene.field, "device", "")) == "cpu":
+            stride = math.ceil((pixels / _SLOW_TEST_PIXELS) ** 0.5)
+        figure = psnr(scene.render, self._test, scene.background, stride)
+        return {"psnr": figure, "psnr_stride": stride}
+
+
+def training_of(capture: Capture) -> str:
+    """A digest of a capture, and of the code that would train on it."""
+    return digest(capture.digest(), code_of("nerf", "scene_search"))
 
 
 def psnr(
@@ -126,16 +232,6 @@ def psnr(
             error = np.square(render(sparse).color[0] - truth).mean(where=counted[..., None])
             scores.append(decibels(float(error)))
     return float(np.mean(scores)) if scores else None
-
-
-def _new_field(model: str | nn.Module, device: str | None, seed: int) -> Field:
-    if model == "fast":
-        return FastField()
-    if isinstance(model, str) and model not in ("ngp", "classic"):
-        raise InputError(f"unknown model {model!r}; choose fast, ngp or classic")
-    from nerf.neural.field import NeuralField
-
-    return NeuralField(model, device, seed)
 
 
 def _check_resumable(scene: Scene, cameras: Cameras, model: object) -> None:

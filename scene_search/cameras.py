@@ -158,6 +158,11 @@ class Cameras:
         scale = np.asarray(size) / self.size
         return self.replace(size=size, focal=self.focal * scale, principal=self.principal * scale)
 
+    def rows(self, band: slice) -> Cameras:
+        """The cameras that see only rows `band.start` to `band.stop` of these pictures."""
+        size = self.size * (1, 0) + (0, band.stop - band.start)
+        return self.replace(size=size, principal=self.principal - (0, band.start))
+
     def directions(self, pixels: ArrayLike) -> Array:
         """(N, P, 3) world directions through `pixels`, (P, 2) or (N, P, 2) as x, y.
 

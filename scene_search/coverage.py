@@ -15,6 +15,7 @@ _MAP, _PROBE = 48, 16  # pixels a side of the photos' depth maps, and of a view'
 _MARGIN = 1.05  # how far behind a photo's surface a point still counts as on it
 _TURN = math.radians(60)  # a photo from this far round gives half the credit
 _SOFT = 25  # and so does one with this many pixels across the view, or a tenth of its own
+_GLIMPSE = 0.25  # a view of an object must be this full of it, beside a typical photo
 
 
 class Coverage:
@@ -23,7 +24,8 @@ class Coverage:
     A point earns credit from a photo that saw it unobstructed, from a similar direction and with
     enough pixels, and a little more if others did too. Unseen space, holes, and the insides and
     backs of things earn none, and count three times over. Around an object on a clear
-    background, empty pixels are left out.
+    background, empty pixels are left out, so long as the view shows a fair part of the object.
+    A view of nothing has no coverage.
 
     Attributes:
         indices: which of the given cameras are used.
@@ -37,6 +39,8 @@ class Coverage:
         self._depth = depth = solid_depth(render(renderer, maps))
         edges = np.concatenate([depth[:, [0, -1]], depth[:, :, [0, -1]].transpose(0, 2, 1)])
         self._floating = bool(np.isinf(edges).mean() > 0.7)
+        typical = np.median(np.isfinite(depth).mean(axis=(1, 2)))
+        self._enough = max(_GLIMPSE * typical * self._floating, 1 / _PROBE**2)  # of a view, solid
         # Cell (y, x) is the furthest, or the nearest, of the four samples around a pixel's corner.
         wide = np.pad(depth, ((0, 0), (1, 1), (1, 1)), "edge")
         corners = wide[:, 1:, 1:], wide[:, 1:, :-1], wide[:, :-1, 1:], wide[:, :-1, :-1]
@@ -104,12 +108,15 @@ class Coverage:
 
     def _view(self, position: Array, rays: Array, depth: Array, angle: float) -> float:
         hit = np.isfinite(depth)
+        if not hit.any():
+            return 0.0
         credit = self._credit(position, rays[hit], depth[hit], angle)
         if not self._floating:
             reach = self._sight(rays[~hit], 0)[1]  # sky is where most photos saw nothing too
             sky = np.isinf(reach).sum(axis=0) > np.count_nonzero(reach, axis=0) / 2
             credit = np.append(credit, sky)
-        return float(credit.mean() * (credit > 0.1).mean() ** 2) if len(credit) else 1.0
+        fullness = min(hit.mean() / self._enough, 1)
+        return float(credit.mean() * (credit > 0.1).mean() ** 2 * fullness)
 
     def _credit(self, position: Array, rays: Array, depth: Array, angle: float) -> Array:
         """(P,) for the points at `depth` (P,) along `rays`, in a view `angle` across."""

@@ -20,17 +20,21 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f'{purpose} needs {error.name}; install it with pip install "scene-search[{extra}]"'
+            f'{purpose} needs {error.name}; in the clone, run pip install ".[{extra}]"'
         ) from error
 
 
 @contextmanager
 def blame(where: str) -> Iterator[None]:
-    """Turn whatever malformed input raises into an InputError that starts with `where`."""
+    """Start the message of what reading or decoding a file raises with `where`, as an InputError.
+
+    A TypeError, a LookupError and the like pass through, since they are faults of this program.
+    Readers check the types in a file themselves: see `fields`.
+    """
     try:
         yield
     except JSONDecodeError as error:
         cause = f"it is not valid JSON: {error}" if error.doc.strip() else "it is empty"
         raise InputError(f"{where}: {cause}") from error
-    except (OSError, ValueError, TypeError, ArithmeticError, EOFError, RecursionError) as error:
+    except (OSError, ValueError, EOFError, RecursionError) as error:
         raise InputError(f"{where}: {getattr(error, 'strerror', None) or error}") from error

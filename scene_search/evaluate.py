@@ -11,7 +11,7 @@ import numpy as np
 from scene_search.cameras import Array, Cameras
 from scene_search.coverage import Coverage, solid_depth
 from scene_search.errors import InputError
-from scene_search.scoring import ScorerLike, as_scorer
+from scene_search.scoring import Criterion, ScorerLike, as_scorer
 from scene_search.survey import Lead
 from scene_search.views import Renderer, Views, render
 
@@ -80,16 +80,24 @@ class Evaluator:
         }
         if trusted := [i for i in range(len(cameras)) if i not in records]:
             views = render(self.renderer, cameras[trusted])
-            scored = self._score(views, [shares[i] for i in trusted])
+            scored = self._score(self.scorer, views, [shares[i] for i in trusted])
             records.update(zip(trusted, scored, strict=True))
         return [records[i] for i in range(len(cameras))]
 
-    def again(self, cameras: Cameras, coverage: float | None = None) -> list[Record]:
-        """Records at the renderer's highest quality, for cameras that are already trusted."""
-        return self._score(render(self.renderer, cameras, still=True), [coverage] * len(cameras))
+    def again(
+        self, cameras: Cameras, coverage: float | None = None, part: Criterion | None = None
+    ) -> list[Record]:
+        """Records at the renderer's highest quality, for cameras that are already trusted.
 
-    def _score(self, views: Views, coverages: Sequence[float | None]) -> list[Record]:
-        verdict, records = self.scorer.explain(views), []
+        Args:
+            part: of the scorer, to use in place of the whole.
+        """
+        views = render(self.renderer, cameras, still=True)
+        return self._score(part or self.scorer, views, [coverage] * len(cameras))
+
+    @staticmethod
+    def _score(scorer: Criterion, views: Views, coverages: Sequence[float | None]) -> list[Record]:
+        verdict, records = scorer.explain(views), []
         for i, (camera, depth) in enumerate(zip(views.cameras, _coarse(views), strict=True)):
             score, subject = float(verdict.scores[i]), verdict.subjects.get(i)
             shortfall = float(np.broadcast_to(verdict.shortfall, len(views))[i])

@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from scene_search.camera_paths import NGP_AXES, as_trained
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError, blame
+from scene_search.fields import number, typed
 from scene_search.files import check_free, write_text
-from scene_search.transforms import read_cameras, read_frames, to_frames
+from scene_search.signals import uninterrupted
+from scene_search.transforms import hoisted, read_cameras, read_frames, to_frames
 from scene_search.worlds import Worlds, moved, similarity
 
 FORMATS = ("transforms", "nerfstudio", "ngp", "colmap", "gltf")
@@ -43,10 +46,10 @@ class Shots:
             path = found[0]
         top, cameras = read_frames(path)[0], read_cameras(path)
         with blame(str(path)):
-            fps = float(top["fps"]) if "fps" in top else None
+            fps = number(top, "fps") if "fps" in top else None
             if fps is not None and not 0 < fps < np.inf:
                 raise InputError(f"fps cannot be {fps}")
-            return cls(cameras, Worlds.from_dict(top.get("worlds", {})), fps)
+            return cls(cameras, Worlds.from_dict(typed(top, "worlds", dict, {})), fps)
 
     @property
     def names(self) -> list[str]:
@@ -80,7 +83,7 @@ class Shots:
         if dataparser is not None:
             if to != "nerfstudio":
                 raise InputError("a dataparser file is only for the nerfstudio format")
-            shots = replace(self, worlds=_as_trained(self.worlds, Path(dataparser).expanduser()))
+            shots = replace(self, worlds=as_trained(self.worlds, Path(dataparser).expanduser()))
         if not self.cameras.pinhole:
             raise InputError("cameras with lens distortion cannot be exported")
         if to == "colmap":
@@ -91,19 +94,10 @@ class Shots:
             writers = {"transforms": transforms, "nerfstudio": _nerfstudio, "ngp": _ngp}
             texts = {out: json.dumps(writers.get(to, _gltf)(shots), indent=1) + "\n"}
         check_free(texts, overwrite)
-        for path, text in texts.items():
-            write_text(path, text)
+        with uninterrupted():  # a model's files belong together
+            for path, text in texts.items():
+                write_text(path, text)
         return out
-
-
-def _as_trained(worlds: Worlds, path: Path) -> Worlds:
-    with blame(str(path)):
-        run = json.loads(path.read_text(encoding="utf-8-sig"))
-        if not (isinstance(run, dict) and {"transform", "scale"} <= run.keys()):
-            raise InputError('it has no "transform" and "scale"')
-        return replace(
-            worlds, nerfstudio=similarity(run["scale"], run["transform"]) @ worlds.original
-        )
 
 
 def _vertical_fov(cameras: Cameras) -> list[float]:
@@ -115,17 +109,11 @@ def _vertical_fov(cameras: Cameras) -> list[float]:
 
 
 def transforms(shots: Shots) -> dict[str, Any]:
-    """Tools disagree on whether a frame beats the top level, so nothing is stated in both."""
+    """As a `transforms.json`."""
     frames = to_frames(shots.cameras)
     for frame, name, fov in zip(frames, shots.names, shots.cameras.fov[:, 0], strict=True):
         frame |= {"file_path": name, "camera_angle_x": float(np.radians(fov))}
-    top = {
-        key: frames[0][key]
-        for keys in (("w", "h"), ("cx", "cy"), ("fl_x", "fl_y", "camera_angle_x"))
-        if all(frame[key] == frames[0][key] for frame in frames for key in keys)
-        for key in keys
-    }
-    return top | {"frames": [{k: v for k, v in f.items() if k not in top} for f in frames]}
+    return hoisted(frames, ("w", "h"), ("cx", "cy"), ("fl_x", "fl_y", "camera_angle_x"))
 
 
 def _nerfstudio(shots: Shots) -> dict[str, Any]:
@@ -150,7 +138,7 @@ def _nerfstudio(shots: Shots) -> dict[str, Any]:
 
 
 def _ngp(shots: Shots) -> dict[str, Any]:
-    rows = moved(shots.cameras, shots.worlds.ngp).poses[:, [1, 2, 0]]
+    rows = moved(shots.cameras, shots.worlds.ngp).poses[:, NGP_AXES]
     turns = _quaternions(rows[..., :3] * _TO_OPENCV).tolist()
     pinhole = {"slice": 0, "scale": 1, "aperture_size": 0, "dof": 0, "glow_mode": 0}
     keys = zip(turns, rows[..., 3].tolist(), _vertical_fov(shots.cameras), strict=True)
@@ -168,12 +156,12 @@ def _ngp(shots: Shots) -> dict[str, Any]:
 
 def _colmap(shots: Shots) -> dict[str, str]:
     lenses, images = "", ""
-    for number, (camera, name) in enumerate(zip(shots.cameras, shots.names, strict=True), 1):
+    for place, (camera, name) in enumerate(zip(shots.cameras, shots.names, strict=True), 1):
         turn = (camera.rotations[0] * _TO_OPENCV).T
         pose = *Rotation.from_matrix(turn).as_quat(scalar_first=True), *-turn @ camera.positions[0]
         lens = *camera.size[0], *camera.focal[0], *camera.principal[0]
-        lenses += f"{number} PINHOLE {' '.join(map(str, lens))}\n"
-        images += f"{number} {' '.join(map(str, pose))} {number} {name}\n\n"
+        lenses += f"{place} PINHOLE {' '.join(map(str, lens))}\n"
+        images += f"{place} {' '.join(map(str, pose))} {place} {name}\n\n"
     return {"cameras.txt": lenses, "images.txt": images, "points3D.txt": ""}
 
 

@@ -8,14 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from scene_search.cameras import Cameras
 from scene_search.errors import needs_extra
 from scene_search.exports import Shots, transforms
-from scene_search.files import atomic, check_free, write_text
-from scene_search.log import FORMAT_VERSION
+from scene_search.files import Outputs, atomic, write_text
 from scene_search.progress import progress_bar
+from scene_search.replay import FORMAT_VERSION
 from scene_search.views import Renderer, render
 
-FILES = ("tour.json", "tour.mp4")
+
+def tour_files(folder: Path) -> Outputs:
+    return Outputs(folder, "tour", r"tour\.(json|mp4)", "tour.json")
 
 
 def film(
@@ -32,16 +35,22 @@ def film(
     Args:
         still: render at the highest quality, which is slower.
     """
+    folder, fps = Path(folder).expanduser(), shots.fps or 1
+    top = {"format_version": FORMAT_VERSION, "fps": fps, "worlds": shots.worlds.to_dict()}
+    height, width = (side + side % 2 for side in shots.cameras.shape)  # as H.264 needs
+    cameras = shots.cameras.replace(size=(width, height))
+    with tour_files(folder).replacing(overwrite) as stage:
+        write_text(stage / "tour.json", json.dumps(top | transforms(shots), indent=1) + "\n")
+        _encode(scene, cameras, stage / "tour.mp4", fps, still, progress)
+    return folder / "tour.mp4"
+
+
+def _encode(
+    scene: Renderer, cameras: Cameras, video: Path, fps: float, still: bool, progress: bool | None
+) -> None:
     with needs_extra("capture", "writing a video"):
         import av
-    listing, video = (Path(folder).expanduser() / name for name in FILES)
-    check_free([listing, video], overwrite)
-    fps = shots.fps or 1
-    top = {"format_version": FORMAT_VERSION, "fps": fps, "worlds": shots.worlds.to_dict()}
-    write_text(listing, json.dumps(top | transforms(shots), indent=1) + "\n")
-
-    height, width = (side + side % 2 for side in shots.cameras.shape)  # as H.264 needs
-    cameras, previous = shots.cameras.replace(size=(width, height)), None
+    (height, width), previous = cameras.shape, None
     with atomic(video) as path, av.open(path, "w", options={"movflags": "faststart"}) as file:
         stream = file.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"crf": "18"})
         codec = stream.codec_context
@@ -53,4 +62,3 @@ def film(
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             file.mux(stream.encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709")))
         file.mux(stream.encode())
-    return video

@@ -53,31 +53,62 @@ def distinct(records: Sequence[Record], space: PoseSpace, count: int) -> list[Re
     return chosen
 
 
-def looks_for(budget: int, top: int) -> int:
-    """How many of `budget` evaluations go to finalists: none, unless each can have one."""
+def looks_for(budget: int, top: int, compared: bool) -> int:
+    """How many of `budget` evaluations go to finalists: none, unless each can have one.
+
+    Args:
+        compared: the best training pose needs one too.
+    """
     looks = min(budget // 4, len(_SHAKES) * (top + min(top, _SPARES)))
-    return looks if looks >= top else 0
+    return looks + (compared and looks == top) if looks >= top else 0
+
+
+def vet(
+    ranking: Sequence[Record],
+    passes: Callable[[Record], bool],
+    space: PoseSpace,
+    count: int,
+    looks: int,
+) -> list[Record]:
+    """The first `count` distinct records that pass a test, which may be put `looks` times.
+
+    The best views often crowd against a constraint and fail together, so each failure in a row
+    skips further down the ranking.
+    """
+    passed, left, misses = list[Record](), list(ranking), 0
+    for _ in range(looks):
+        front = distinct(passed + left, space, len(passed) + 1)[len(passed) :]
+        if len(passed) == count or not front:
+            break
+        del left[: 1 + [id(record) for record in left].index(id(front[0]))]
+        if passes(front[0]):
+            passed.append(front[0])
+            misses = 0
+        else:
+            misses += 1
+            del left[: min(3**misses - 1, len(left) // 2)]
+    return passed
+
+
+def shortlist_length(looks: int, groups: int, top: int, *, vetted: bool = False) -> int:
+    """How many finalists each of some groups can have. A vetted one needs one more look."""
+    return max(top, looks // (len(_SHAKES) + vetted) // max(groups, 1))
 
 
 def rescore(
-    groups: Sequence[Sequence[Record]],
+    finalists: Sequence[Record],
     look: Callable[[Cameras, float | None], list[Record]],
-    space: PoseSpace,
-    top: int,
     looks: int,
-) -> tuple[list[list[Record]], list[Record]]:
-    """Each group's finalists with their steady scores, and a record for each of the `looks`.
+    *,
+    vetted: bool,
+) -> list[Record | None]:
+    """Each finalist with its steady score: the lower median of its share of the `looks`.
 
-    A steady score is the lower median of a finalist's looks, which `Evaluator.again` takes.
+    None stands for one that fails or, unless they are `vetted` already, breaks a constraint.
     """
-    wanted = max(top, looks // len(_SHAKES) // max(len(groups), 1))
-    finalists = [distinct(ranked(group), space, wanted) for group in groups]
-    everyone = [record for group in finalists for record in group]
-    if not everyone or looks < len(everyone):
-        return finalists, []
-    rng, steady, spent = np.random.default_rng(0), {}, list[Record]()
-    for place, record in enumerate(everyone):
-        count = len(range(place, looks, len(everyone)))
+    rng, steady = np.random.default_rng(0), list[Record | None]()
+    for place, record in enumerate(finalists):
+        count = len(range(place, looks, len(finalists)))
         axes = rng.standard_normal((count, 3)).repeat(len(_SHAKES), axis=0)[:count]
         axes *= np.resize(_SHAKES, (count, 1)) / np.linalg.norm(axes, axis=1, keepdims=True)
         turns = Rotation.from_rotvec(axes * _JITTER * record.camera.fov.min(), degrees=True)
@@ -85,11 +116,12 @@ def rescore(
         poses = cameras.poses.copy()
         poses[:, :3, :3] = cameras.rotations @ turns.as_matrix()
         again = look(cameras.replace(poses=poses), record.coverage)
-        spent += again
-        # A view at the very edge of a constraint is not blamed for a jitter that crosses it.
         middle = sorted(again, key=lambda r: -np.inf if np.isnan(r.score) else r.score)
         typical = middle[(count - 1) // 2]
-        if typical.outcome != "failed":
-            steady[id(record)] = replace(record, score=typical.score, parts=typical.parts)
-    kept = [ranked([steady[id(r)] for r in group if id(r) in steady]) for group in finalists]
-    return kept, spent
+        # A view at the very edge of a constraint is not blamed for a jitter that crosses it.
+        unshaken = again[min(_SHAKES.index(0), count - 1)]
+        if typical.outcome == "failed" or (unshaken.outcome == "infeasible" and not vetted):
+            steady.append(None)
+        else:
+            steady.append(replace(record, score=typical.score, parts=typical.parts))
+    return steady

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -79,18 +80,20 @@ def search(
     renderer = built(scene) if executor is None else Remote(scene, executor)
     options: dict[str, Any] = {"size": size, "fov": fov, "zoom": zoom, "roll": roll}
     options |= {"resolution": resolution, "starts": starts, "trust": trust, "raw": raw}
-    result = Problem(
-        renderer, scorer, budget=budget, space=space, progress=progress, **options
-    ).solve(
-        strategy,
-        seed=seed,
-        seconds=seconds,
-        target=target,
-        batch_size=batch_size,
-        top=top,
-        callbacks=list(callbacks),
-        log=log,
-    )
+    with log.opened() if log else nullcontext():
+        problem = Problem(
+            renderer, scorer, budget=budget, space=space, progress=progress, **options
+        )
+        result = problem.solve(
+            strategy,
+            seed=seed,
+            seconds=seconds,
+            target=target,
+            batch_size=batch_size,
+            top=top,
+            callbacks=list(callbacks),
+            log=log,
+        )
     if isinstance(renderer, Remote):
         renderer.executor = None  # the result outlives it
     return result

@@ -8,14 +8,13 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from scene_search.scoring import Mark
-from scene_search.views import Views
 
 _COLOURS = ("#ffd21f", "#22d3ee", "#f472b6", "#a3e635")
 
 
-def overlay(view: Views, marks: Sequence[Mark]) -> Image.Image:
-    """One view, with a colour for each label."""
-    image = Image.fromarray(view.to_uint8()[0])
+def overlay(still: Image.Image, marks: Sequence[Mark]) -> Image.Image:
+    """A copy of a still, with a colour for each label."""
+    image = still.copy()
     draw, unit = ImageDraw.Draw(image), max(max(image.size) // 320, 1)
     labels = list(dict.fromkeys(mark.label for mark in marks))
     for mark in sorted(marks, key=lambda mark: mark.mask is None):

@@ -8,8 +8,9 @@ from html import escape
 from typing import Any
 
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
+_LONGEST = 1024
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
        max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -36,10 +37,14 @@ def page(title: str, body: str) -> str:
 """
 
 
+def shrunk(image: Image.Image) -> Image.Image:
+    """As large as a page shows it."""
+    return ImageOps.contain(image, (_LONGEST, _LONGEST)) if max(image.size) > _LONGEST else image
+
+
 def picture(image: Image.Image, caption: str) -> str:
-    small, data = image.copy(), io.BytesIO()
-    small.thumbnail((1024, 1024))
-    small.save(data, "JPEG", quality=90)
+    data = io.BytesIO()
+    shrunk(image).save(data, "JPEG", quality=90)
     return _figure(data, "jpeg", caption)
 
 

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from scene_search.cameras import Array, Cameras, spread_out
 from scene_search.coverage import Coverage
 from scene_search.errors import InputError
 from scene_search.evaluate import TRUST, Evaluator, Feedback, Record
-from scene_search.finals import cameras_of, looks_for, rescore
-from scene_search.log import Log
+from scene_search.finals import cameras_of, looks_for
+from scene_search.jury import Jury
 from scene_search.progress import progress_bar
+from scene_search.replay import Replay
 from scene_search.result import Result
 from scene_search.scoring import ScorerLike, as_scorer
 from scene_search.space import PoseSpace
@@ -74,14 +74,14 @@ class Problem:
         poses = getattr(scene, "cameras", cameras_of([]))
         self.poses = base.level(poses if starts is None else poses[spread_out(poses, starts)])
         allowance = (BUDGET if budget is None else budget) // 2
-        survey = Survey(scene, base, self.poses, Coverage.of(scene), allowance, raw, progress)
+        trust, coverage = 0 if raw else trust, Coverage.of(scene)
+        survey = Survey(scene, base, self.poses, coverage, allowance, raw, progress, trust)
         self.scorer = scorer.prepare(survey)
         self.hinted = _interleaved(self.scorer.leads)
         if space is None and len(self.hinted):
             fixed = {name: shot[name] for name in ("zoom", "roll") if name in shot}
             base = base.holding(self.hinted).with_ranges(**fixed)
-        trust = 0 if raw else trust
-        self.evaluate = Evaluator(scene, self.scorer, trust=trust, coverage=survey.coverage)
+        self.evaluate = Evaluator(scene, self.scorer, trust=trust, coverage=coverage)
         self.scene, self.space, self.budget, self.raw = scene, base, budget, raw
         self.progress, self.start = progress, list[Record]()
         self.settings = {
@@ -94,23 +94,25 @@ class Problem:
 
     def reserved(self, budget: int, top: int) -> int:
         """How many of `budget` evaluations go to finalists."""
-        return 0 if self.raw else looks_for(budget, top * len(self.scorer.answers or [None]))
+        count = top * len(self.scorer.answers or [None])
+        compared = self.scorer.answers is None and len(self.poses) > 0
+        looks = 0 if self.raw else looks_for(budget, count, compared)
+        if self.scorer.constraints:  # no view is returned unchecked, however small the budget
+            return max(looks, min(2 * count + 1, budget // 2), 1)
+        return looks
 
     def finalists(
-        self, history: Sequence[Record], top: int, looks: int, log: Log | None = None
-    ) -> tuple[list[Record], list[Record]]:
-        """The views to return after this history, and the records of their further `looks`."""
+        self, history: Sequence[Record], top: int, looks: int, log: Replay | None = None
+    ) -> Jury:
+        """The views to return after this history, chosen with so many further `looks`."""
         inside = self.space.contains(cameras_of(self.start))
-        groups = [[r for r, ok in zip(self.start, inside, strict=True) if ok] + list(history)]
-        if (answers := self.scorer.answers) is not None:
-            groups = [[r for r in groups[0] if r.subject is answer] for answer in answers]
-
-        def look(cameras: Cameras, coverage: float | None) -> list[Record]:
-            again = partial(self.evaluate.again, coverage=coverage)
-            return log.records("final", cameras, again) if log else again(cameras)
-
-        groups, finals = rescore(groups, look, self.space, top, looks)
-        return [group[rank] for rank in range(top) for group in groups if rank < len(group)], finals
+        allowed = [r for r, ok in zip(self.start, inside, strict=True) if ok] + list(history)
+        jury = Jury(self.evaluate, self.space, looks, log, raw=self.raw)
+        if (answers := self.scorer.answers) is None:
+            jury.choose([allowed], self.start, top)
+        else:
+            jury.choose([[r for r in allowed if r.subject is each] for each in answers], [], top)
+        return jury
 
     def solve(
         self,
@@ -122,7 +124,7 @@ class Problem:
         batch_size: int = 8,
         top: int = 5,
         callbacks: Sequence[Callback] = (),
-        log: Log | None = None,
+        log: Replay | None = None,
     ) -> Result:
         """Run one strategy. The starting views are scored the first time only."""
         target = self.scorer.target if target is None else target
@@ -140,15 +142,25 @@ class Problem:
         clock.append(time.perf_counter())
         limit = math.inf if self.budget is None else self.budget - reserved
         stopped = stopped or run.search(limit, seconds, target, callbacks)
-        if stopped != "budget":
+        if stopped != "budget" and not self.scorer.constraints:
             reserved = min(reserved, self.reserved(run.evaluations, top))
-        best, finals = self.finalists(run.history, top, reserved, log)
+        jury = self.finalists(run.history, top, reserved, log)
         times = [self.seconds, *np.diff([*clock, time.perf_counter()]).tolist()]
+        notes = [*getattr(self.scene, "notes", ()), *self.scorer.notes, *jury.notes]
         return Result(
-            *(self.scene, self.scorer, self.space, self.start, run.history, finals, best, stopped),
-            settings,
-            dict(zip(("prepare", "start", "search"), times, strict=True)),
-            log.path if log else None,
+            renderer=self.scene,
+            scorer=self.scorer,
+            space=self.space,
+            start=self.start,
+            history=run.history,
+            finals=jury.looks,
+            best=jury.best,
+            baseline=jury.baseline,
+            notes=list(dict.fromkeys(notes)),
+            stopped=stopped,
+            settings=settings,
+            seconds=dict(zip(("prepare", "start", "search"), times, strict=True)),
+            log=log.path if log else None,
         )
 
 
@@ -156,7 +168,12 @@ class _Run:
     """One strategy's conversation with a problem's evaluator."""
 
     def __init__(
-        self, problem: Problem, strategy: str | Factory, seed: int, batch_size: int, log: Log | None
+        self,
+        problem: Problem,
+        strategy: str | Factory,
+        seed: int,
+        batch_size: int,
+        log: Replay | None,
     ) -> None:
         self.problem, self.batch_size, self.log = problem, batch_size, log
         self.strategy = make_strategy(
@@ -217,8 +234,9 @@ class _Run:
 
     def _late(self, overrun: float) -> bool:
         """A search that is being replayed ends where its log does, whatever the clock says."""
-        phase = self.log and self.log.next_phase
-        return phase == "final" if phase else overrun >= 0
+        if self.log and (self.log.waiting or self.log.finished):
+            return not self.log.waiting
+        return overrun >= 0
 
     def _step(self, wanted: int, hinted: Cameras) -> list[Record]:
         if len(hinted):

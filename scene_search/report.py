@@ -12,6 +12,7 @@ from PIL import Image
 from scene_search.evaluate import Record
 from scene_search.finals import cameras_of
 from scene_search.pages import chart, new_axes, page, picture
+from scene_search.replay import strict
 from scene_search.result import Result
 from scene_search.views import render
 
@@ -34,10 +35,12 @@ def report_page(
     seen = "".join(picture(image, f"View {rank}") for rank, image in overlays.items())
     seen = f"<h2>What the scorer saw</h2><section>{seen}</section>" if seen else ""
     lead = views[:1]
-    if before and result.best_start:
-        lead.append(_view(before, result.best_start, "Best training view"))
-    facts = {name: value for name, value in result.settings.items() if value is not None}
+    if before and result.baseline:
+        lead.append(_view(before, result.baseline, "Best training view"))
+    facts = {name: value for name, value in strict(result.settings).items() if value is not None}
     facts |= {"starting views": len(result.start), "stopped by": result.stopped}
+    rates = {"CVIR": result.cvir, "mCVIR": result.mcvir}
+    facts |= {f"{n}, before re-scoring": f"{v:+.1f}%" for n, v in rates.items() if v is not None}
     facts |= {f"{phase} time": f"{seconds:.1f} s" for phase, seconds in result.seconds.items()}
     rows = "".join(f"<tr><th>{escape(k)}<td>{escape(str(v))}" for k, v in facts.items())
     others = f"<h2>Other distinct views</h2><section>{''.join(views[1:])}</section>"
@@ -95,7 +98,7 @@ def _scores(result: Result) -> str:
     if result.best_start:
         axes.axhline(result.best_start.score, color=_START, ls="--", label="best training pose")
     axes.set(xlabel="evaluations", ylabel="score")
-    return chart(axes, "Score against evaluations.")
+    return chart(axes, "Score against evaluations, before any re-scoring.")
 
 
 def _map(result: Result) -> str:

@@ -12,10 +12,11 @@ from scene_search.cameras import Cameras
 from scene_search.evaluate import Record
 from scene_search.exports import Shots
 from scene_search.finals import cameras_of, ranked
-from scene_search.scoring import Criterion
+from scene_search.replay import header_line, record_lines
+from scene_search.scoring import Criterion, Mark
 from scene_search.space import PoseSpace
 from scene_search.survey import Lead
-from scene_search.views import Renderer, Views, render
+from scene_search.views import Renderer, Views, for_scoring, render
 from scene_search.worlds import Worlds
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Result:
         finals: the finalists' further looks.
         best: the best distinct views, best first, with their steady scores. If the scorer finds
             things, the best view of each comes first, the surest thing first.
+        baseline: the best training pose, with its steady score.
+        notes: sentences that qualify the result, from the scene, the scorer and the search.
         stopped: what ended it: `budget`, `seconds`, `target`, `callback`, `untrusted` (too many
             poses were) or `not_found`.
         seconds: time spent to `prepare` the scorer, on the `start` and on the `search`.
@@ -48,6 +51,8 @@ class Result:
     history: list[Record]
     finals: list[Record]
     best: list[Record]
+    baseline: Record | None
+    notes: list[str]
     stopped: str
     settings: dict[str, Any]
     seconds: dict[str, float]
@@ -74,7 +79,7 @@ class Result:
 
     @property
     def best_start(self) -> Record | None:
-        """The best training pose."""
+        """The best training pose, with the score that it had before any re-scoring."""
         return next(iter(ranked(self.start)), None)
 
     @property
@@ -93,10 +98,18 @@ class Result:
 
     def overlays(self) -> list[Image]:
         """The stills, with the scorer's masks and boxes drawn on them."""
+        from PIL.Image import fromarray
+
         from scene_search.overlays import overlay
 
         stills = (render(self.renderer, camera, still=True) for camera in self.cameras)
-        return [overlay(still, self.scorer.marks(still)) for still in stills]
+        return [overlay(fromarray(still.to_uint8()[0]), self.marks(still)) for still in stills]
+
+    def marks(self, still: Views) -> list[Mark]:
+        """The scorer's masks and boxes for one still."""
+        if (smaller := for_scoring(still.cameras)) != still.cameras:
+            still = render(self.renderer, smaller, still=True)
+        return self.scorer.marks(still)
 
     @property
     def gain(self) -> float | None:
@@ -122,44 +135,19 @@ class Result:
     def status(self) -> Literal["improved", "no_improvement", "found", "not_found"]:
         if self.scorer.answers is not None:
             return "found" if self.found else "not_found"
-        beaten = self.gain > 0 if self.gain is not None else bool(ranked(self.history))
-        overturned = any(map(self.is_start, self.best[:1]))
-        return "improved" if beaten and not overturned else "no_improvement"
+        if not self.best or self.is_start(self.best[0]):
+            return "no_improvement"
+        beaten = self.baseline is None or self.best[0].score > self.baseline.score
+        return "improved" if beaten else "no_improvement"
 
     def is_start(self, record: Record) -> bool:
         """Whether a record is of a training pose."""
         return any(record.camera is start.camera for start in self.start)
 
     def summary(self) -> str:
-        """The outcome in a sentence or two."""
-        if self.scorer.answers is not None:
-            return self._findings()
-        found, before = next(iter(ranked(self.history)), None), self.best_start
-        infeasible = sum(record.outcome == "infeasible" for record in self.history)
-        counts = {
-            "failed": self.failures,
-            "broke a constraint": infeasible,
-            "more poses were untrusted": self.untrusted,
-        }
-        notes = "; ".join(f"{count} {what}" for what, count in counts.items() if count)
-        effort = f"{self.evaluations} evaluations" + f" ({notes})" * bool(notes)
-        if before is None:
-            if found is None:
-                return f"The search failed: no view was usable in {effort}."
-            return f"Best score {found.score:.4g} in {effort}, with no training pose to compare."
-        if found is None or self.status == "no_improvement":
-            reached = f" and the search reached {found.score:.4g}" if found else ""
-            if found and found.score > before.score:
-                reached += ", which did not hold up when re-scored"
-            return (
-                f"Nothing beat the training poses in {effort}: "
-                f"their best scores {before.score:.4g}{reached}."
-            )
-        rates = (("CVIR", self.cvir), ("mCVIR", self.mcvir))
-        return (
-            f"Improved on the training poses, from {before.score:.4g} to {found.score:.4g}, in "
-            f"{effort}{''.join(f'; {name} {v:+.1f}%' for name, v in rates if v is not None)}."
-        )
+        """The outcome in a sentence or two, and then the notes. Its scores are those of `best`."""
+        outcome = self._comparison() if self.scorer.answers is None else self._findings()
+        return "\n".join([outcome, *(f"Note: {note}" for note in self.notes)])
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -174,6 +162,40 @@ class Result:
         from scene_search.saving import save_result
 
         return save_result(self, Path(folder).expanduser(), overwrite)
+
+    def log_text(self) -> str:
+        """The search as its log records it."""
+        phases = {"start": self.start, "search": self.history, "final": self.finals}
+        lines = (record_lines(*pair, self.scorer.leads) for pair in phases.items())
+        return header_line(self.settings | {"space": self.space.to_dict()}) + "".join(lines)
+
+    def _comparison(self) -> str:
+        infeasible = sum(record.outcome == "infeasible" for record in self.history)
+        counts = {
+            "failed": self.failures,
+            "broke a constraint": infeasible,
+            "more poses were untrusted": self.untrusted,
+        }
+        losses = "; ".join(f"{count} {what}" for what, count in counts.items() if count)
+        effort = f"{self.evaluations} evaluations" + (f" ({losses})" if losses else "")
+        if not self.best:
+            return f"The search failed: no view was usable in {effort}."
+        score = self.best[0].score
+        if self.baseline is None:
+            return f"Best score {score:.4g} in {effort}, with no training pose to compare."
+        before = self.baseline.score
+        if self.status == "no_improvement":
+            inside = f", and the best view in the space {score:.4g}" if score != before else ""
+            return (
+                f"Nothing beat the training poses in {effort}: "
+                f"their best scores {before:.4g}{inside}."
+            )
+        # The paper's rates compare scores as they were searched, where a lucky spike counts.
+        rates = {} if self.finals else {"CVIR": self.cvir, "mCVIR": self.mcvir}
+        shown = "".join(f"; {name} {v:+.1f}%" for name, v in rates.items() if v is not None)
+        return (
+            f"Improved on the training poses, from {before:.4g} to {score:.4g}, in {effort}{shown}."
+        )
 
     def _findings(self) -> str:
         if not self.found:

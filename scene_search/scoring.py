@@ -43,6 +43,32 @@ class Verdict:
     shortfall: Array | float = 0.0
     boxes: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
+    def split(self) -> list[Verdict]:
+        """A verdict for each view."""
+        shortfall = np.broadcast_to(self.shortfall, len(self.scores))
+        return [
+            Verdict(
+                self.scores[i : i + 1],
+                {name: values[i : i + 1] for name, values in self.parts.items()},
+                {0: self.subjects[i]} if i in self.subjects else {},
+                shortfall[i],
+                {0: self.boxes[i]} if i in self.boxes else {},
+            )
+            for i in range(len(self.scores))
+        ]
+
+    @classmethod
+    def join(cls, each: Sequence[Verdict]) -> Verdict:
+        """The reverse of `split`."""
+        names = dict.fromkeys(name for one in each for name in one.parts)
+        return cls(
+            np.concatenate([one.scores for one in each]),
+            {n: np.concatenate([one.parts.get(n, [np.nan]) for one in each]) for n in names},
+            {i: one.subjects[0] for i, one in enumerate(each) if one.subjects},
+            np.array([one.shortfall for one in each]),
+            {i: one.boxes[0] for i, one in enumerate(each) if one.boxes},
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Mark:
@@ -63,6 +89,7 @@ class Criterion:
         size: the (width, height) that a search delivers, unless it is given another.
         target: the score at which a search stops, unless it is given another.
         passing: the least score that a constraint asks for, unless it is given a bound.
+        notes: sentences that qualify its scores. They go into the result and its report.
         weighs: False for a pure constraint, whose own score is always zero.
     """
 
@@ -72,6 +99,7 @@ class Criterion:
     size: tuple[int, int] | None = None
     target: float | None = None
     passing: float | None = None
+    notes: Sequence[str] = ()
     weighs = True
     __array_ufunc__ = None  # so that a NumPy weight on the left defers to __rmul__
 
@@ -83,6 +111,11 @@ class Criterion:
     def settings(self) -> dict[str, Any]:
         """What a result must record, beside the name, to repeat the run."""
         return {}
+
+    @property
+    def constraints(self) -> Sequence[Criterion]:
+        """Its hard constraints. Each picture is checked against them before it is delivered."""
+        return ()
 
     def __call__(self, views: Views) -> Array:
         """(N,) scores. A subclass writes this, or `explain`."""
@@ -154,7 +187,7 @@ class Function(Criterion):
         prepare = getattr(self.function, "prepare", None)
         prepared = prepare(survey) if prepare else None
         ready = self if prepared is None else as_scorer(prepared)
-        for name in ("leads", "answers", "looks"):
+        for name in ("leads", "answers", "looks", "notes"):
             if isinstance(ready, Function) and hasattr(ready.function, name):
                 setattr(ready, name, getattr(ready.function, name))
         return ready
@@ -176,6 +209,7 @@ class Sum(Criterion):
             inner = scorer.terms if isinstance(scorer, Sum) else [(1.0, as_scorer(scorer))]
             self.terms += [(weight * factor, part) for factor, part in inner]
         self.looks = sum(scorer.looks for _, scorer in self.terms)
+        self.notes = [note for _, scorer in self.terms for note in scorer.notes]
         self.size = next((scorer.size for _, scorer in self.terms if scorer.size), None)
         wanted = [scorer for weight, scorer in self.terms if weight > 0]
         self.leads = [lead for scorer in wanted for lead in scorer.leads]
@@ -188,7 +222,15 @@ class Sum(Criterion):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {scorer.name: scorer.settings for _, scorer in self.terms if scorer.settings}
+        settings = dict[str, Any]()
+        for _, scorer in self.terms:
+            if scorer.settings:
+                settings[_unused(scorer.name, settings)] = scorer.settings
+        return settings
+
+    @property
+    def constraints(self) -> Sequence[Criterion]:
+        return [each for _, scorer in self.terms for each in scorer.constraints]
 
     def prepare(self, survey: Survey) -> Criterion:
         terms = []
@@ -205,7 +247,7 @@ class Sum(Criterion):
         parts, subjects = dict[str, Array](), dict[int, Lead]()
         boxes = dict[int, Sequence[float]]()
         for weight, scorer in self.terms:
-            name = scorer.name if scorer.name not in parts else f"{scorer.name} {len(parts) + 1}"
+            name = _unused(scorer.name, parts)
             verdict = scorer.explain(views)
             parts |= {name: verdict.scores} if scorer.weighs else {}
             parts |= {key: value for key, value in verdict.parts.items() if key not in parts}
@@ -240,6 +282,11 @@ def as_scorer(scorer: ScorerLike) -> Criterion:
         return Function(scorer, batched=True)
     is_function = inspect.isroutine(scorer) or isinstance(scorer, partial)
     return Function(scorer, batched=not (is_function or name in ("image", "img")))
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    """Two parts may share a name, as all lambdas do."""
+    return f"{name} {len(taken) + 1}" if name in taken else name
 
 
 def _one_each(values: Any, name: str, count: int) -> Array:

@@ -39,6 +39,7 @@ class Survey:
         coverage: None if the scene has no cameras or no depth.
         allowance: how many images the scorer may show its models, apart from indexing photos.
         raw: the search wants plain scores, so a scorer that can do without locating should.
+        trust: the least coverage at which the search scores a view.
     """
 
     scene: Renderer
@@ -48,6 +49,7 @@ class Survey:
     allowance: int = 1_000
     raw: bool = False
     progress: bool | None = None
+    trust: float = 0.0
 
     @classmethod
     def of(cls, scene: Renderer, space: PoseSpace | None = None) -> Survey:

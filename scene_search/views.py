@@ -13,12 +13,26 @@ from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
 
 MAX_PIXELS = 100_000_000
+BAND_PIXELS = 1 << 21  # a larger picture is worked on a band at a time, to bound the memory
+_SCORED_PIXELS = 3840 * 2160
 
 
 def check_size(width: int, height: int) -> None:
     """Refuse a view that is too large to render."""
     if width * height > MAX_PIXELS:
         raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+def bands(height: int, width: int) -> list[slice]:
+    """Runs of rows that cover a picture, each of about BAND_PIXELS or fewer."""
+    step = max(BAND_PIXELS // max(width, 1), 1)
+    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
+
+
+def for_scoring(camera: Cameras) -> Cameras:
+    """One delivered camera, shrunk to 4K if it is larger. Scorers need many bytes a pixel."""
+    scale = (_SCORED_PIXELS / camera.size.prod()) ** 0.5
+    return camera.resized(np.ceil(camera.size * scale)) if scale < 1 else camera
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +60,8 @@ class Views:
                 raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
             if array.dtype == np.uint8 and name != "depth":
                 array = array / np.float32(255)
+            elif name != "depth":
+                _check_range(name, array)
             object.__setattr__(self, name, array.astype(np.float32, copy=False))
 
     def __len__(self) -> int:
@@ -65,7 +81,23 @@ class Views:
 
     def to_uint8(self) -> Array:
         """(N, H, W, 3) colour as image files hold it."""
-        return (np.nan_to_num(self.color).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+        levels = np.empty(self.color.shape, np.uint8)
+        for rows in bands(*self.cameras.shape):
+            levels[:, rows] = np.nan_to_num(self.color[:, rows]).clip(0, 1) * 255 + 0.5
+        return levels
+
+
+def _check_range(name: str, values: Array) -> None:
+    """Filters and highlights overshoot a little, and here and there. Another scale does more."""
+    if not values.size or (values.min() >= -0.25 and values.max() <= 2):
+        return
+    outside = np.isfinite(values) & ((values < -0.25) | (values > 2))
+    if outside.mean() > 1e-3:
+        low, high = np.nanmin(values), np.nanmax(values)
+        raise InputError(
+            f"a view's {name} must run from 0 to 1, or be uint8; "
+            f"this {values.dtype} one runs from {low:.3g} to {high:.3g}"
+        )
 
 
 class Renderer(Protocol):

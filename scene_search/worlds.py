@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from scipy.spatial.transform import Rotation
 
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
+from scene_search.fields import number, numbers
 
+MATRIX = (4, 4), (3, 4), (12,)  # the shapes that files give one
 _Y_DOWN_TO_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
 
@@ -47,10 +49,9 @@ class Worlds:
     @classmethod
     def of_transforms(cls, cameras: Cameras, top: dict[str, Any], from_colmap: bool) -> Worlds:
         """For a `transforms.json` with this top level, and whether colmap/sparse/0 is beside it."""
-        applied = top.get(
-            "applied_transform", np.eye(4)[[1, 0, 2]] * (1, 1, -1, 1) if from_colmap else None
-        )
-        original = np.linalg.inv(similarity(top.get("applied_scale", 1), applied))
+        unstated = np.eye(4)[[1, 0, 2]] * (1, 1, -1, 1) if from_colmap else np.eye(4)
+        applied = numbers(top, "applied_transform", *MATRIX, default=unstated)
+        original = np.linalg.inv(similarity(number(top, "applied_scale", 1), applied))
         return cls(
             _normalised(cameras, top.get("orientation_override") != "none"), _cube(top), original
         )
@@ -68,7 +69,20 @@ class Worlds:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Worlds:
-        return cls(**{name: similarity(1, matrix) for name, matrix in dict(data).items()})
+        names = data.keys() & {each.name for each in fields(cls)}
+        return cls(**{name: similarity(1, numbers(data, name, *MATRIX)) for name in names})
+
+    def as_trained(self, run: Any) -> Worlds:
+        """With the model space of a nerfstudio run, from its `dataparser_transforms.json`.
+
+        That file's transform includes `applied_transform`, and its scale `applied_scale`.
+        """
+        if not (isinstance(run, dict) and {"transform", "scale"} <= run.keys()):
+            raise InputError('it has no "transform" and "scale"')
+        turned = similarity(1, numbers(run, "transform", *MATRIX)) @ self.original
+        applied_scale = 1 / np.cbrt(np.linalg.det(turned))
+        rigid = turned @ similarity(applied_scale)
+        return replace(self, nerfstudio=similarity(number(run, "scale") / applied_scale, rigid))
 
 
 def _normalised(cameras: Cameras, turned: bool = True) -> Array:
@@ -82,9 +96,9 @@ def _normalised(cameras: Cameras, turned: bool = True) -> Array:
 
 
 def _cube(top: dict[str, Any]) -> Array:
-    scale, offset = top.get("scale", 0.33), top.get("offset", 0.5)
+    scale, offset = number(top, "scale", 0.33), numbers(top, "offset", (3,), (), default=0.5)
     if "aabb" in top:
-        low, high = np.reshape(np.array(top["aabb"], float), (2, 3))
+        low, high = numbers(top, "aabb", (2, 3), (6,)).reshape(2, 3)
         scale = 1 / max(np.abs(high - low).max(), 1e-6)
         offset = 0.5 - scale * (low + high) / 2
     return similarity(1, np.column_stack([float(scale) * np.eye(3), np.broadcast_to(offset, 3)]))

@@ -1,23 +1,24 @@
-"""Arrays that are slow to make, kept in the user's cache folder."""
+"""Arrays that are slow to make, kept in the cache."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from scene_search.cameras import Array
-from scene_search.files import atomic, cache_folder
+from scene_search.files import atomic
 
 
-def cached(key: str, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-    """What `make` gave for this key before, or gives now. A cache that fails only costs time."""
-    path = cache_folder() / "features" / f"{key}.safetensors"
+def cached(folder: Path, key: str, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    """What `make` gave for this key of a cache entry before, or gives now."""
+    path = folder / f"{key}.safetensors"
     with contextlib.suppress(OSError, SafetensorError):
         return load_file(path)
     arrays = make()
-    with contextlib.suppress(OSError, SafetensorError), atomic(path) as temporary:
-        save_file(arrays, temporary)
+    with contextlib.suppress(OSError), atomic(path) as temporary:  # a full disk only costs time
+        temporary.write_bytes(save(arrays))
     return arrays

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from scipy import ndimage
 from scene_search.cameras import Array, Cameras
 from scene_search.coverage import solid_depth
 from scene_search.errors import InputError, blame
+from scene_search.identity import digest
 from scene_search.scoring import Criterion
 from scene_search.survey import Lead, Survey
 from scene_search.transforms import fit_to_image
@@ -42,7 +42,7 @@ class _Matching(Criterion):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"checksum": zlib.crc32(self._layers.tobytes())}
+        return {"target": digest(self._layers)}
 
     def prepare(self, survey: Survey) -> Criterion:
         space, (height, width) = survey.space, self._layers.shape[:2]
@@ -139,6 +139,8 @@ class MatchDepth(_Matching):
         self._label = f"depth:{Path(depth).name}" if named else "depth"
         with blame(str(depth) if named else "the depth map"):
             given = np.lib.format.open_memmap(Path(depth).expanduser(), "r") if named else depth
+            if np.asarray(given).dtype.kind not in "fiu":
+                raise InputError(f"it must hold numbers, not {np.asarray(given).dtype}")
             self._depth = np.array(given, np.float32)
             known = np.isfinite(self._depth) & (self._depth > 0)
             if self._depth.ndim != 2 or not known.any():

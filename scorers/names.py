@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 from scene_search.errors import InputError
 from scene_search.plugins import load_attribute
@@ -50,6 +51,13 @@ def by_name(spec: str, *, device: str | None = None) -> Criterion:
     if not callable(found):
         raise InputError(f"{spec} is not a function or a scorer")
     return as_scorer(found() if isinstance(found, type) else found)
+
+
+def without_folders(spec: str) -> str:
+    """A spec as a result records it: any file by its name alone, since results get shared."""
+    start, colon, argument = spec.partition(":")
+    names_file = start.rpartition("*")[2].strip() in (*_VISUAL, *_FILES)
+    return start + colon + (PureWindowsPath(argument).name if names_file else argument)
 
 
 def combine(

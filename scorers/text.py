@@ -68,11 +68,22 @@ class Text(Criterion):
         return self._clip.settings
 
     def prepare(self, survey: Survey) -> Text:
-        sought = self._object
-        if not sought or survey.raw or not survey.coverage or survey.allowance < 2 * sought.needs:
+        if not self._object or survey.raw:
             return self
-        ready, located = copy.copy(self), sought.prepare(survey)
-        ready.leads, ready.looks, ready._object = located.leads, located.looks, located
+        ready, plain = copy.copy(self), "so views were scored by their similarity alone."
+        if not survey.coverage:
+            ready.notes = [f"{self.name} cannot locate a thing without cameras and depth, {plain}"]
+            return ready
+        ready._object = located = self._object.locate(survey)
+        ready.leads, ready.looks = located.leads, located.looks
+        ready.notes = notes = (
+            [] if located.leads else [f"{self.name} located no such thing, {plain}"]
+        )
+        if survey.allowance < 2 * located.needs:
+            notes.append(
+                f"{self.name} could check only {survey.allowance} close-ups, and may have missed "
+                f"the thing; a budget of {4 * located.needs} for each prompt allows enough."
+            )
         return ready
 
     def marks(self, view: Views) -> list[Mark]:

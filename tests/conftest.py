@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 
 from scene_search import Cameras, Views
 
+# Training threads race by design. With one, every test gives the same result under any load.
+os.environ |= {"NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -81,3 +84,18 @@ def scene_file(scene, tmp_path_factory):
     path = tmp_path_factory.mktemp("scene") / "fair.scene"
     scene.save(path)
     return path
+
+
+@pytest.fixture
+def spoiled():
+    """Gives copies of some JSON, each with one value replaced by one of another kind."""
+
+    def copies(value):
+        places = value.keys() if isinstance(value, dict) else [0] if isinstance(value, list) else ()
+        for place in places:
+            for wrong in [None, "x", -1, 0, 10**400, [], [[]], {"a": 1}, *copies(value[place])]:
+                copy = value.copy()
+                copy[place] = wrong
+                yield copy
+
+    return copies

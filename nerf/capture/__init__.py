@@ -1,16 +1,19 @@
 """Photos on disk, with their poses."""
 
+import re
 from pathlib import Path
 
-from nerf.capture.capture import Capture, Photo, photo_folders, photos_in
-from nerf.capture.colmap import find_models, read_colmap
+from nerf.capture.capture import Capture, Photo, natural, photo_folders, photos_in
+from nerf.capture.colmap import LEAST_POSED, find_models, read_colmap
 from nerf.capture.llff import read_llff
 from nerf.capture.transforms import read_transforms
+from scene_search.cache import forget_outdated
 from scene_search.errors import InputError
 
 __all__ = ["Capture", "Photo", "is_capture", "read_capture"]
 
 _VIDEOS = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts", ".3gp", ".mpg"}
+_NOT_PHOTOS = re.compile(r"\.|__MACOSX|(masks?|depths?|normals?|thumb(nail)?s)($|_)", re.IGNORECASE)
 
 
 def is_capture(path: Path) -> bool:
@@ -25,9 +28,14 @@ def read_capture(path: str | Path, *, progress: bool | None = None) -> Capture:
         path: a folder with `transforms.json`, `transforms_train.json`, a COLMAP model,
             `poses_bounds.npy` or only photos; one of those files; or a video.
     """
+    capture = _read(Path(path).expanduser(), progress)
+    forget_outdated(capture.sources())  # a scene must not outlive the masking of its photos
+    return capture
+
+
+def _read(path: Path, progress: bool | None) -> Capture:
     from nerf.posing import pose
 
-    path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not is_capture(path):
@@ -50,6 +58,17 @@ def read_capture(path: str | Path, *, progress: bool | None = None) -> Capture:
                 raise InputError(str(error)) from error
     if llff.is_file():
         return read_llff(llff)
-    if photos := next(filter(None, map(photos_in, (*photo_folders(path), path))), None):
+    if photos := next(filter(None, map(_unposed_photos, (*photo_folders(path), path))), None):
         return pose(path, photos, progress)
     raise InputError(f"{path}: no camera poses and no photos here")
+
+
+def _unposed_photos(folder: Path) -> list[Path]:
+    """Those in a folder and, if they are too few to pose, in its folder for each camera."""
+    photos = photos_in(folder)
+    if len(photos) < LEAST_POSED:
+        for each in sorted(folder.glob("*/"), key=lambda path: natural(path.name)):
+            described = any((each / name).exists() for name in ("result.json", "transforms.json"))
+            if not (described or _NOT_PHOTOS.match(each.name)):
+                photos += photos_in(each)
+    return photos

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import ExifTags, Image
 
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
-from scene_search.images import open_image, to_srgb
+from scene_search.identity import digest
+from scene_search.images import open_image, read_mask, to_srgb
 from scene_search.up import estimate_up
 from scene_search.worlds import Worlds
 
@@ -20,7 +22,12 @@ MAX_PHOTOS = 20_000
 MAX_TRAINING_PIXELS = 500_000_000
 _AUTO_PIXELS, _AUTO_SIDE = 200_000_000, 1600
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif"}
-_QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # by EXIF orientation
+EXCLUSION = "dynamic_mask_"  # starts the names of instant-ngp's masks
+ORIENTATIONS = (1, 6, 3, 8)  # EXIF's, by the clockwise quarter turns that they ask for
+_T = Image.Transpose
+# Pillow applies a TIFF's orientation as it decodes. By orientation, what takes that back.
+_UNDO = {2: _T.FLIP_LEFT_RIGHT, 3: _T.ROTATE_180, 4: _T.FLIP_TOP_BOTTOM, 5: _T.TRANSPOSE}
+_UNDO |= {6: _T.ROTATE_90, 7: _T.TRANSVERSE, 8: _T.ROTATE_270}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Photo:
         exclusion: an image whose non-zero pixels are ignored, as instant-ngp has it.
         transparent: an 8-bit grey level that stands for empty space.
         quarter_turns: clockwise turns that show the stored pixels upright.
+        undo: what turns the decoded pixels back into the stored ones.
     """
 
     path: Path
@@ -40,35 +48,51 @@ class Photo:
     mask: Path | None = None
     exclusion: Path | None = None
     transparent: int | None = None
+    undo: Image.Transpose | None = None
 
     @classmethod
-    def open(cls, path: Path) -> Photo:
-        """Read the file's header alone."""
+    def open(cls, path: Path, posed_size: ArrayLike | None = None) -> Photo:
+        """Read the file's header alone.
+
+        Args:
+            posed_size: its camera's (width, height), if known. Some tools pose a TIFF upright.
+        """
         with open_image(path) as image:
             # Image.getexif, unlike the PNG plugin's, does not decode the pixels.
             orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-            return cls(path, image.size, _QUARTER_TURNS.get(orientation, 0))
+            (width, height), tiff = image.size, image.format == "TIFF"
+        turns = ORIENTATIONS.index(orientation) if orientation in ORIENTATIONS else 0
+        undo = _UNDO.get(orientation) if tiff else None
+        if undo is not None and orientation >= 5:  # its sides are swapped
+            if posed_size is not None and np.diff(posed_size)[0] * (height - width) > 0:
+                return cls(path, (width, height))
+            width, height = height, width
+        return cls(path, (width, height), turns, undo=undo)
 
     def read(self, size: tuple[int, int]) -> Array:
         """(H, W, 4) uint8: the stored pixels, never rotated, at (width, height).
 
         Alpha is straight and runs from 1 to 255, which leaves 0 for pixels that a mask removes.
+        Those pixels are black, and so are wholly transparent ones: what they held goes no further.
         """
         with open_image(self.path) as file:
             file.draft(None, (2 * size[0], 2 * size[1]))
             image = to_srgb(file)
-            if self.transparent is not None:
-                keyed = np.array(image.convert("RGBA"))
-                keyed[(keyed[..., :3] == self.transparent).all(axis=-1), 3] = 0
-                image = Image.fromarray(keyed)
-            rgba = np.array(image.resize(size, Image.Resampling.BOX).convert("RGBA"))
-        np.maximum(rgba[..., 3], 1, out=rgba[..., 3])
+        if self.undo is not None:
+            image = image.transpose(self.undo)
+        if self.transparent is not None:
+            keyed = np.array(image.convert("RGBA"))
+            keyed[(keyed[..., :3] == self.transparent).all(axis=-1), 3] = 0
+            image = Image.fromarray(keyed)
+        rgba = np.array(image.resize(size, Image.Resampling.BOX).convert("RGBA"))
+        if image.mode == "RGBA":
+            rgba[rgba[..., 3] <= 1] = (0, 0, 0, 1)
         for path, ignore_set in ((self.mask, False), (self.exclusion, True)):
             if path:
                 with open_image(path) as mask:
                     if abs(math.log(mask.width / mask.height * size[1] / size[0])) > 0.1:
                         raise InputError(f"the mask is not the shape of {self.path.name}")
-                    ignored = np.asarray(mask.convert("RGB")).any(axis=-1) == ignore_set
+                    ignored = read_mask(mask) == ignore_set
                 share = Image.fromarray(ignored.astype(np.float32))
                 rgba[np.asarray(share.resize(size, Image.Resampling.BOX)) > 0] = 0
         return rgba
@@ -90,6 +114,7 @@ class Capture:
         held_out: (N,) bool, the photos that are kept for testing.
         worlds: where other tools would put it.
         offered: how many photos or frames COLMAP had to pose, if the poses are its own.
+        video: the file that the photos are frames of, if any.
     """
 
     cameras: Cameras
@@ -97,6 +122,7 @@ class Capture:
     held_out: Array
     worlds: Worlds = field(default_factory=Worlds)
     offered: int | None = None
+    video: Path | None = None
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -112,6 +138,17 @@ class Capture:
     def up(self) -> Array:
         """(3,) the world's up, as the cameras and the photos' EXIF tags suggest."""
         return estimate_up(self.cameras, np.array([p.quarter_turns for p in self.photos]))
+
+    def sources(self) -> dict[str, str]:
+        """By the path of each photo, a digest that changes when it or its masks do."""
+        each = {p.path: digest(p.path, p.mask, p.exclusion, p.transparent) for p in self.photos}
+        each |= {self.video: digest(self.video)} if self.video else {}
+        return {str(path.resolve()): state for path, state in each.items()}
+
+    def digest(self) -> str:
+        """Names everything that a training reads."""
+        photos = list(self.sources().values())
+        return digest(photos, self.cameras.arrays(), self.held_out, vars(self.worlds))
 
     def read(self, index: int) -> Array:
         """`Photo.read` at the size of the photo's camera."""
@@ -159,10 +196,15 @@ def photo_folders(root: Path) -> list[Path]:
     return [root / name for name in names if (root / name).is_dir()]
 
 
+def is_photo(path: Path) -> bool:
+    """Whether it is an image file, and neither hidden nor one of instant-ngp's masks."""
+    named = path.suffix.lower() in _SUFFIXES and not path.name.startswith((".", EXCLUSION))
+    return named and path.is_file()
+
+
 def photos_in(folder: Path) -> list[Path]:
-    """In natural order, without hidden files."""
-    files = (f for f in folder.glob("*") if f.suffix.lower() in _SUFFIXES and f.is_file())
-    return sorted((f for f in files if not f.name.startswith(".")), key=lambda f: natural(f.name))
+    """In natural order."""
+    return sorted(filter(is_photo, folder.glob("*")), key=lambda file: natural(file.name))
 
 
 def natural(name: str) -> list[str | int]:

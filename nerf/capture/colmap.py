@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from nerf.capture.capture import Capture, Photo, check_count, natural, photo_folders, photos_in
+from nerf.capture.masks import with_masks
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError, blame
 from scene_search.transforms import fit_to_image
@@ -34,6 +34,12 @@ _LENSES = {
     "RADIAL_FISHEYE": "f cx cy k1 k2",
     "THIN_PRISM_FISHEYE": "",
     "RAD_TAN_THIN_PRISM_FISHEYE": "",
+    "SIMPLE_DIVISION": "",
+    "DIVISION": "",
+    "SIMPLE_FISHEYE": "f cx cy",
+    "FISHEYE": "fx fy cx cy",
+    "EUCM": "",
+    "EQUIRECTANGULAR": "",
 }
 _Image = tuple[str, Array, int]  # name, quaternion and translation, and the number of its lens
 
@@ -86,10 +92,7 @@ def read_colmap(models: list[Path], folder: Path) -> Capture:
         )
     photos, fitted = [], []
     for name in (name for name in cameras if (home / name).is_file()):
-        masks = home.parent / "masks"
-        names = masks / f"{name}.png", (masks / name).with_suffix(".png")
-        mask = next((mask for mask in names if mask.is_file()), None)
-        photos.append(replace(Photo.open(home / name), mask=mask))
+        photos.append(Photo.open(home / name, cameras[name].size[0]))
         with blame(f"{path}, {name}"):
             fitted.append(fit_to_image(cameras[name], photos[-1].size))
     if absent := len(cameras) - len(photos):
@@ -101,7 +104,7 @@ def read_colmap(models: list[Path], folder: Path) -> Capture:
             f"{path}: it poses only {len(photos)} of {offered} photos; remove the rest to use it"
         )
     joined, held_out = Cameras.concatenate(fitted), np.zeros(len(photos), bool)
-    return Capture(joined, tuple(photos), held_out, Worlds.of_colmap(joined), offered)
+    return Capture(joined, with_masks(photos, home), held_out, Worlds.of_colmap(joined), offered)
 
 
 def _beside(images: Path) -> Path:

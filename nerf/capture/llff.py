@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nerf.capture.capture import Capture, Photo, check_count, photo_folders, photos_in
+from nerf.capture.masks import with_masks
 from scene_search.cameras import Cameras
 from scene_search.errors import InputError, blame
 from scene_search.transforms import fit_to_image, rigid
@@ -17,6 +18,8 @@ def read_llff(path: Path) -> Capture:
         rows = np.lib.format.open_memmap(path, mode="r")
         if rows.ndim != 2 or rows.shape[1] != 17 or not len(rows):
             raise InputError(f"expected an array of shape (N, 17), not {rows.shape}")
+        if rows.dtype.kind not in "fiu":
+            raise InputError(f"expected an array of numbers, not of {rows.dtype}")
         check_count(len(rows))
     files = next(filter(None, map(photos_in, photo_folders(path.parent))), None)
     if not files:
@@ -26,13 +29,14 @@ def read_llff(path: Path) -> Capture:
             f"{path}: {len(rows)} poses, but {len(files)} photos in {files[0].parent}; "
             "they pair by order, so remove any photos that were not posed"
         )
-    photos = tuple(Photo.open(file) for file in sorted(files, key=lambda file: file.name))
-    cameras = []
-    for row, photo in zip(rows, photos, strict=True):
-        with blame(f"{path}, {photo.path.name}"):
-            down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
+    photos, cameras = [], []
+    for row, file in zip(rows, sorted(files, key=lambda file: file.name), strict=True):
+        down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
+        photos.append(photo := Photo.open(file, (width, height)))
+        with blame(f"{path}, {file.name}"):
             pose = rigid(np.stack([right, -down, back, position], axis=1))
             camera = Cameras(pose, focal, np.round([width, height]))
             cameras.append(fit_to_image(camera, photo.size))
     joined = Cameras.concatenate(cameras)
-    return Capture(joined, photos, np.zeros(len(photos), bool), Worlds.of_colmap(joined))
+    masked = with_masks(photos, path.parent)
+    return Capture(joined, masked, np.zeros(len(photos), bool), Worlds.of_colmap(joined))

@@ -1,7 +1,6 @@
 """Captures described by `transforms.json`: each frame's photo, mask and split."""
 
-import json
-import shutil
+import os
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from nerf.capture.capture import Capture, Photo, check_count, natural
+from nerf.capture.masks import with_masks
 from scene_search.cameras import Cameras
 from scene_search.errors import InputError, blame
-from scene_search.files import atomic, check_free, write_text
-from scene_search.images import open_image, to_srgb
-from scene_search.transforms import Frame, check_any_size_fits, frame_camera, read_frames, to_frames
+from scene_search.fields import typed
+from scene_search.transforms import (
+    Frame,
+    check_any_size_fits,
+    frame_camera,
+    read_frames,
+    stated_size,
+)
 from scene_search.worlds import Worlds
 
 _SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG", ".bmp", ".tga")
@@ -32,43 +37,32 @@ def read_transforms(path: Path) -> Capture:
         worlds = (
             Worlds.of_blender(top) if blender else Worlds.of_transforms(cameras, top, from_colmap)
         )
-    return Capture(cameras, photos, np.array(held_out), worlds)
+    return Capture(cameras, with_masks(photos, path.parent), np.array(held_out), worlds)
 
 
-def write_transforms(capture: Capture, folder: Path, overwrite: bool) -> Path:
-    """Write copies of the photos, with any alpha but no masks, and their `transforms.json`."""
-    kinds = [photo.path.suffix.lower() for photo in capture.photos]
-    names = [f"images/{i:05}{k if k in ('.jpg', '.jpeg') else '.png'}" for i, k in enumerate(kinds)]
-    check_free([folder / name for name in (*names, "transforms.json")], overwrite)
-    if any(photo.path.resolve().is_relative_to(folder.resolve()) for photo in capture.photos):
-        raise InputError(f"{folder} holds the capture itself; choose another folder")
-    for photo, name in zip(capture.photos, names, strict=True):
-        with atomic(folder / name) as path, open_image(photo.path) as image:
-            if image.format in ("JPEG", "MPO", "PNG"):
-                shutil.copyfile(photo.path, path)
-            else:
-                to_srgb(image).save(path)
-    frames = [{"file_path": n} | f for n, f in zip(names, to_frames(capture.cameras), strict=True)]
-    model = "OPENCV_FISHEYE" if capture.cameras.fisheye.all() else "OPENCV"
-    write_text(
-        folder / "transforms.json", json.dumps({"camera_model": model, "frames": frames}, indent=1)
-    )
-    return folder / "transforms.json"
+def find_photo(folder: Path, name: str, *, or_images: bool = True) -> tuple[Path, bool]:
+    """The file that a frame names, with any extension added, and whether it is a smaller copy.
 
+    A converter writes paths as it saw them, so each ending of one is tried in `folder` too.
 
-def find_photo(folder: Path, name: object, *, exact: bool = False) -> Path:
-    """The file that a frame names, with any extension added; unless `exact`, or a smaller copy."""
-    if not isinstance(name, str) or not name:
+    Args:
+        or_images: and last, the bare name in `images`.
+    """
+    written = _name(name)
+    parts = [part for part in written.parts if part not in (written.anchor, "..")]
+    if not parts:
         raise InputError('"file_path" is missing')
-    written = folder / name.replace("\\", "/")
-    smaller = [written.parent.parent / f"{written.parent.name}_{k}" for k in (2, 4, 8)]
-    for parent in [written.parent] + ([] if exact else smaller):
-        for suffix in _SUFFIXES:
-            if (file := parent / (written.name + suffix)).is_file():
-                return file
+    endings = [Path(*parts[first:]) for first in range(len(parts))]
+    names = [written, *endings, *([Path("images", parts[-1])] if or_images else [])]
+    for place in dict.fromkeys(folder / each for each in names):
+        smaller = [Path(f"{place.parent}_{k}", place.name) for k in (2, 4, 8)]
+        for stem in (place, *smaller):
+            for suffix in _SUFFIXES:
+                if os.path.isfile(file := f"{stem}{suffix}"):  # noqa: PTH113, as it never raises
+                    return Path(file), stem is not place
     raise FileNotFoundError(
-        f"{written} not found; also tried {', '.join(_SUFFIXES[1:])} added, "
-        f"and the folders {', '.join(parent.name for parent in smaller)}"
+        f"{folder / written} not found; also tried {', '.join(_SUFFIXES[1:])} added, smaller "
+        f"copies, and each ending of that path in {folder}, such as {folder / endings[-2:][0]}"
     )
 
 
@@ -81,37 +75,35 @@ def _read_entries(path: Path) -> tuple[Frame, list[tuple[Cameras, Photo, bool]]]
     with blame(str(path)):
         check_count(len(frames))
         train, val, test = (
-            {_name(name) for name in top.get(f"{split}_filenames", ())}
+            {_name(name) for name in typed(top, f"{split}_filenames", list, [])}
             for split in ("train", "val", "test")
         )
-    entries, missing = [], 0
+    entries, missing, claimed = [], [], dict[Path, Path]()
     for index, frame in sorted(enumerate(frames), key=lambda item: _natural(item[1])):
         with blame(f"{path}, frame {index}"):
+            name = _name(written := typed(frame, "file_path", str))
             try:
-                file = find_photo(path.parent, frame.get("file_path"))
-            except FileNotFoundError:
+                file, smaller = find_photo(path.parent, written)
+            except FileNotFoundError as error:
                 if "sharpness" not in frames[0]:  # instant-ngp's sign that blurry ones may be gone
                     raise
-                missing += 1
+                missing.append(error)
                 continue
-            if file.parent != (path.parent / _name(frame["file_path"])).parent:
+            if claimed.setdefault(file, name) != name:
+                raise InputError(f"{name} and {claimed[file]} would both be {file}; mend the paths")
+            if smaller:
                 check_any_size_fits(frame)
-            exclusion = file.with_name(f"dynamic_mask_{file.stem}.png")
-            mask = frame.get("mask_path")
-            photo = replace(
-                Photo.open(file),
-                mask=find_photo(path.parent, mask) if mask else None,
-                exclusion=exclusion if exclusion.is_file() else None,
-                transparent=transparent,
-            )
-            name = _name(frame["file_path"])
+            photo = replace(Photo.open(file, stated_size(frame)), transparent=transparent)
+            if mask := typed(frame, "mask_path", str, ""):
+                photo = replace(photo, mask=find_photo(path.parent, mask, or_images=False)[0])
             held_out = name not in train and (name in test or name in val)
             if held_out or not train or name in train:
                 entries.append((frame_camera(frame, photo.size), photo, held_out))
     if not entries:
-        raise InputError(f"{path}: none of its {len(frames)} photos was found")
+        cause = missing[0] if missing else '"train_filenames" names none of them'
+        raise InputError(f"{path}: none of its {len(frames)} photos was found: {cause}")
     if missing:
-        message = f"{path}: {missing} of {len(frames)} photos are absent; using the rest"
+        message = f"{path}: {len(missing)} of {len(frames)} photos are absent; using the rest"
         warnings.warn(message, stacklevel=2)
     return top, entries
 

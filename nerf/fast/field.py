@@ -45,6 +45,9 @@ class FastField:
     def copy(self, device: str | None) -> FastField:
         return self.restore(self.state()[1])
 
+    def untrained(self, device: str | None, seed: int) -> FastField:
+        return FastField()
+
     def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
         return render(self.tree, cameras, background)
 
@@ -75,14 +78,15 @@ class FastField:
         )
         Octree(self.tree.keys[:1]).refined(one, one, one)
 
+        # A resumed tree has lost its optimiser's state, and regains it in gentle steps.
+        pace = 0.1 if resumed else 1.0
         with budget:
-            focused_at, trimmed, crossed = 0, False, 100.0
+            focused_at, trimmed, crossed = budget.rays, budget.fraction > _TRIM, 100.0
             while budget.running:
                 # Enough rays to judge every leaf: fewer while each still crosses many.
                 total = max(150_000, self.tree.leaves * min(1.5, 40 / crossed))
-                # A resumed tree has lost its optimiser's state, and regains it in gentle steps.
-                pace = 0.1 if resumed and not budget.rays else 1.0
                 crossed = self._sweep(rays, total, pace, budget, rng)
+                pace = 1.0
                 if budget.fraction < _LAST_RESHAPE:
                     share = min(0.1 + budget.progress / _LAST_RESHAPE, 1)
                     leaves = share * min(budget.planned_rays / _RAYS_PER_LEAF, most_leaves)

@@ -17,6 +17,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from scene_search._jit import compiled
+
 _F32, _I32 = ir.FloatType(), ir.IntType(32)
 _FLAGS = ("contract", "nsz", "arcp")
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": set(_FLAGS)}
@@ -30,7 +32,7 @@ _STAMP = zlib.crc32(b"".join((Path(__file__).parent / name).read_bytes() for nam
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL, and may not allocate."""
     function.__qualname__ += f"_{_STAMP:08x}"
-    return njit(cache=True, nogil=True, **_OPTIONS)(function)
+    return compiled(nogil=True, **_OPTIONS)(function)
 
 
 # A function that only kernels call.

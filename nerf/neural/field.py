@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,7 @@ from nerf.rays import Rays
 from scene_search.cameras import Array, Cameras, unit
 from scene_search.devices import fast_dtype, torch_device
 from scene_search.errors import InputError
+from scene_search.views import bands
 
 MODELS: dict[str, type[Classic] | type[NGP]] = {"classic": Classic, "ngp": NGP}
 
@@ -51,6 +53,8 @@ class NeuralField:
         model: nn.Module | None,
     ) -> NeuralField:
         if kind in MODELS:
+            if not settings.keys() <= inspect.signature(MODELS[kind]).parameters.keys():
+                raise InputError("its settings do not fit its model")
             with torch.device("meta"):  # a damaged header must not decide how much is allocated
                 shapes = {k: v.shape for k, v in MODELS[kind](**settings).state_dict().items()}
             if shapes != {name: array.shape for name, array in arrays.items()}:
@@ -72,9 +76,17 @@ class NeuralField:
     def copy(self, device: str | None) -> NeuralField:
         return NeuralField(copy.deepcopy(self.sampler), device or str(self.device))
 
+    def untrained(self, device: str | None, seed: int) -> NeuralField:
+        if self.kind not in MODELS:
+            raise InputError("its module has learnt what is now masked; train a new one")
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            model = MODELS[self.kind](**self.sampler.settings)
+        return NeuralField(model, device or str(self.device))
+
     def fit(self, rays: Rays, budget: Budget, seed: int) -> None:
         """Adam on the squared error of every pass, with batches of a steady number of samples."""
-        if not budget.earlier_rays:
+        if not budget.earlier_rays + budget.rays:
             self.sampler.subject.fill_(float(np.median(rays.distances)))
         rng, count = np.random.default_rng(seed), 128
         samples = 1 << 13 if self.device.type == "cpu" else 1 << 18
@@ -117,18 +129,19 @@ class NeuralField:
     def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
         out = np.empty((len(cameras), *cameras.shape, 5), np.float32)
         for camera, pixels in zip(cameras, out, strict=True):
-            directions = self._tensor(unit(camera.rays().reshape(-1, 3)))
             origin, forward = self._tensor(camera.positions), self._tensor(camera.forward[0])
-            rows = []
-            for chunk in directions.split(self._chunk):
-                last = self._passes(origin.expand_as(chunk), chunk)[-1]
-                reached = last.weights.cumsum(dim=1)
-                median = (reached < reached[:, -1:] / 2).sum(dim=1, keepdim=True)
-                depth = last.distances.gather(1, median) * (chunk @ forward)[:, None]
-                depth[reached[:, -1:] < 0.01] = torch.inf
-                color = _over(last, self._tensor(background)).clamp(0, 1)
-                rows.append(torch.cat([color, depth, reached[:, -1:].clamp(max=1)], dim=1))
-            pixels[:] = torch.cat(rows).view(pixels.shape).cpu().numpy()
+            for band in bands(*camera.shape):
+                directions = self._tensor(unit(camera.rows(band).rays().reshape(-1, 3)))
+                rows = []
+                for chunk in directions.split(self._chunk):
+                    last = self._passes(origin.expand_as(chunk), chunk)[-1]
+                    reached = last.weights.cumsum(dim=1)
+                    median = (reached < reached[:, -1:] / 2).sum(dim=1, keepdim=True)
+                    depth = last.distances.gather(1, median) * (chunk @ forward)[:, None]
+                    depth[reached[:, -1:] < 0.01] = torch.inf
+                    color = _over(last, self._tensor(background)).clamp(0, 1)
+                    rows.append(torch.cat([color, depth, reached[:, -1:].clamp(max=1)], dim=1))
+                pixels[band] = torch.cat(rows).view(pixels[band].shape).cpu().numpy()
         return out[..., :3], out[..., 3], out[..., 4]
 
     @torch.no_grad()

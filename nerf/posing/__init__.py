@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,15 +16,19 @@ from PIL import ExifTags, Image
 
 from nerf.capture.capture import Capture, Photo, photos_in
 from nerf.capture.colmap import LEAST_POSED, LEAST_SHARE, read_model
+from nerf.capture.masks import with_masks
 from scene_search._threads import cores, parallel
+from scene_search.cache import entry
 from scene_search.cameras import Cameras
-from scene_search.errors import InputError, needs_extra
-from scene_search.files import cache_folder
+from scene_search.errors import InputError
+from scene_search.identity import digest
 from scene_search.progress import progress_bar
-from scene_search.recipes import fingerprint
 from scene_search.worlds import Worlds
 
 MAX_UNPOSED = 2_000
+# Raised by hand, since new poses are another world, in which earlier results are wrong.
+_VERSION = 1
+_SEAL = "digest"
 _SIDE = 800  # of the copies that are matched
 _ADVICE = (
     "Walk around the subject instead of turning on one spot, move slowly in good light, and let "
@@ -38,30 +43,50 @@ def pose(source: Path, photos: Sequence[Path] | None, progress: bool | None) -> 
             f"{source}: it has no camera poses, and finding them needs {LEAST_POSED} to "
             f"{MAX_UNPOSED:,} photos, not {len(photos)}"
         )
-    key = fingerprint(["poses 1", [path.resolve() for path in photos or [source]]])
-    if not (kept := cache_folder() / "poses" / key).exists():
-        with needs_extra("capture", "finding poses"):
-            if not find_spec("pycolmap"):  # it can crash a process that has torch
-                raise ModuleNotFoundError(name="pycolmap")
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=kept.parent) as work:
-            _solve(source, photos, Path(work), progress)
-            if not kept.exists():  # another process may have been quicker
+    sources = {} if photos else {str(source.resolve()): digest(source)}
+    with entry("poses", digest(_VERSION, photos or source), sources) as folder:
+        if not _whole(kept := folder / "kept"):
+            _check_pycolmap()
+            for leftover in folder.glob("*/"):
+                shutil.rmtree(leftover)
+            with tempfile.TemporaryDirectory(dir=folder) as work:
+                _solve(source, photos, Path(work), progress)
+                (Path(work) / "kept" / _SEAL).write_text(_content(Path(work) / "kept"))
                 (Path(work) / "kept").rename(kept)
-    photos = photos or photos_in(kept)
-    model = {
-        int(Path(name).stem): camera for name, camera in read_model(kept / "images.bin").items()
-    }
-    posed = tuple(Photo.open(photos[i]) for i in sorted(model))
-    cameras = Cameras.concatenate([model[i] for i in sorted(model)])
+        model = read_model(kept / "images.bin")
+        files = photos or photos_in(kept)
+    by_number = {int(Path(name).stem): camera for name, camera in model.items()}
+    posed = [Photo.open(files[i]) for i in sorted(by_number)]
+    cameras = Cameras.concatenate([by_number[i] for i in sorted(by_number)])
     cameras = cameras.resized([photo.size for photo in posed])
     return Capture(
         cameras,
-        posed,
+        with_masks(posed, source) if photos else tuple(posed),
         np.zeros(len(posed), bool),
         Worlds.of_transforms(cameras, {}, False),
-        len(photos),
+        len(files),
+        None if photos else source,
     )
+
+
+def _whole(kept: Path) -> bool:
+    """Whether a folder still holds just what was sealed into it."""
+    seal = kept / _SEAL
+    return seal.is_file() and seal.read_bytes() == _content(kept).encode()
+
+
+def _content(kept: Path) -> str:
+    files = (file for file in kept.iterdir() if not file.name.startswith((".", _SEAL)))
+    return digest({file.name: digest(np.fromfile(file, np.uint8)) for file in files})
+
+
+def _check_pycolmap() -> None:
+    if not find_spec("pycolmap"):  # importing it can crash a process that has torch
+        raise InputError(
+            'finding poses needs pycolmap; in the clone, run pip install ".[capture]". That '
+            "leaves it out on Linux ARM, Intel Macs and Python 3.15 or later, which have no "
+            "wheel: there, pose the photos with COLMAP and give its folder"
+        )
 
 
 def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bool | None) -> None:
@@ -113,7 +138,7 @@ def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bo
 
 
 def _stage(path: Path, number: int, folder: Path) -> None:
-    """A small copy, in one folder with the photos that had the same lens."""
+    """A small copy, in one folder with the photos that had the same folder and lens."""
     photo = Photo.open(path)
     with Image.open(path) as file:
         tags = Image.Image.getexif(file)
@@ -123,6 +148,8 @@ def _stage(path: Path, number: int, folder: Path) -> None:
     if isinstance(lens.get(focal), int):
         hint.get_ifd(ExifTags.IFD.Exif)[focal] = lens[focal]
     marks = tags.get(ExifTags.Base.Model), lens.get(focal), lens.get(ExifTags.Base.FocalLength)
-    (folder := folder / fingerprint(repr([photo.size, *marks]))).mkdir(parents=True, exist_ok=True)
+    (folder := folder / digest(repr([str(path.parent), photo.size, *marks]))).mkdir(
+        parents=True, exist_ok=True
+    )
     small = Image.fromarray(photo.read(tuple(size.tolist()))).convert("RGB")
     small.save(folder / f"{number}.jpg", quality=95, exif=hint)

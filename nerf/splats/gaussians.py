@@ -18,14 +18,13 @@ class Gaussians:
     """N Gaussians, decoded, in their file's own world. Arrays are float32.
 
     Attributes:
-        positions: (N, 3).
+        positions: (N, 3), which may be float64.
         scales: (N, 3) standard deviations.
         rotations: (N, 4) as w, x, y, z, of any length.
         opacities: (N,) from 0 to 1.
         colors: (N, 3) without the part that depends on direction.
         harmonics: (N, K, 3) that part's coefficients, with K one of 0, 3, 8 and 15.
         up: (3,) if the file states it.
-        customary_up: as most files of its format have it.
         antialiased: whether they were trained to fade as they shrink below a pixel.
     """
 
@@ -36,7 +35,6 @@ class Gaussians:
     colors: Array
     harmonics: Array
     up: Array | None = None
-    customary_up: tuple[float, float, float] = (0.0, -1.0, 0.0)
     antialiased: bool = False
 
     def __len__(self) -> int:

@@ -18,6 +18,7 @@ from scene_search.errors import InputError
 _RECORD = np.dtype(
     [("position", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("turn", "u1", 4)]
 )
+_COORDINATE_SYSTEM = 0xADBE0003
 _f = np.float32
 
 
@@ -50,9 +51,11 @@ def _spz(file: Any) -> Gaussians:
     sizes = [count * width for width in widths if width]
     if version < 4:
         parts = [_take(file, size) for size in sizes]
-        file.read(1 << 16)  # reaching the end checks the checksum
+        extensions = file.read(1 << 16)  # reaching the end checks the checksum
     else:
-        file.seek(*struct.unpack("<I", _take(file, 4)))
+        (table_start,) = struct.unpack("<I12x", _take(file, 16))
+        extensions = file.read(min(max(table_start - 32, 0), 1 << 16))
+        file.seek(table_start)
         table = list(struct.iter_unpack("<QQ", _take(file, 16 * streams)))
         table = [(packed, size) for packed, size in table if size]
         if [size for _, size in table] != sizes or any(p > 2 * s + 1024 for p, s in table):
@@ -75,9 +78,19 @@ def _spz(file: Any) -> Gaussians:
         opacities[:, 0] / _f(255),
         0.5 + BASE * (colors / _f(255) - 0.5) / 0.15,
         rest.reshape(count, rest.shape[1] // 3, 3)[:, :15] / _f(128) - 1,
-        customary_up=(0.0, 1.0, 0.0),
+        up=_stated_up(extensions) if flags & 2 else None,
         antialiased=bool(flags & 1),
     )
+
+
+def _stated_up(extensions: bytes) -> Array | None:
+    """From the record that numbers the axes: 1 to 8 have up along y, and 9 to 16 along z."""
+    while len(extensions) >= 12:
+        kind, length, axes = struct.unpack_from("<III", extensions)
+        if kind == _COORDINATE_SYSTEM and 1 <= axes <= 16:
+            return np.eye(3)[1 if axes <= 8 else 2] * (1 if (axes - 1) & 2 else -1)
+        extensions = extensions[8 + length :]
+    return None
 
 
 def _turns(packed: Array) -> Array:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from scipy import special
 
 from nerf.splats.gaussians import BASE, Gaussians, check_count, smallest_three
-from scene_search.cameras import Array
+from scene_search.cameras import Array, unit
 from scene_search.errors import InputError
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
@@ -18,24 +20,51 @@ _TYPES |= {"float": "f4", "double": "f8"}
 _TYPES |= {np.dtype(code).name: code for code in _TYPES.values()}
 _ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 _CHUNK = 256
+_VERTICAL = re.compile(r"^comment vertical axis:(.*)", re.IGNORECASE | re.MULTILINE)
+_ANTIALIASED = re.compile(  # as Brush marks it, and as Postshot does
+    r"^comment +(splatrendermode: *mip|antialiased[ =]+1|postshot\.anti_aliasing *= *1)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def read_ply(path: Path) -> Gaussians:
     header, elements = _elements(path)
     if "vertex" not in elements:
         raise InputError("it has no vertices")
-    vertices, axis = elements["vertex"], re.search(r"comment Vertical Axis: ([xyz])", header)
-    up = np.eye(3)["xyz".index(axis[1])] if axis else None
     if "chunk" in elements:
-        return _compressed(vertices, elements["chunk"], elements.get("sh"), up)
-    shape = _columns(vertices, "opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3")
+        gaussians = _compressed(elements["vertex"], elements["chunk"], elements.get("sh"))
+    else:
+        gaussians = _plain(elements["vertex"])
+    return replace(gaussians, up=_stated_up(header), antialiased=bool(_ANTIALIASED.search(header)))
+
+
+def _stated_up(header: str) -> Array | None:
+    """nerfstudio names an axis. So does Brush, whose y points down, or it gives x, y and -z."""
+    if not (stated := _VERTICAL.findall(header)):
+        return None
+    words = re.split(r"[\s,]+", stated[-1].strip("[] \t\r").lower())
+    if words in (["x"], ["y"], ["z"]):
+        axis = np.eye(3)["xyz".index(words[0])]
+        return -axis if words == ["y"] and "comment Vertical Axis" not in header else axis
+    with suppress(ValueError):
+        vector = np.array(words, float).reshape(3) * (1, 1, -1)
+        return unit(vector) if 0 < np.linalg.norm(vector) < np.inf else None
+    return None
+
+
+def _plain(vertices: Array) -> Gaussians:
+    shape = _columns(vertices, "opacity scale_0 scale_1 rot_0 rot_1 rot_2 rot_3")
+    scales = np.zeros((len(vertices), 3), np.float32)  # 2D Gaussians are flat on the last axis
+    scales[:, :2] = np.exp(shape[:, 1:3])
+    if "scale_2" in _names(vertices):
+        scales[:, 2:] = np.exp(_columns(vertices, "scale_2"))
     if "f_dc_0" in _names(vertices):
         colors = 0.5 + BASE * _columns(vertices, "f_dc_0 f_dc_1 f_dc_2")
     else:
         colors = _columns(vertices, "red green blue") / 255
-    positions, opacities = _columns(vertices, "x y z"), special.expit(shape[:, 0])
-    scales, harmonics = np.exp(shape[:, 1:4]), _harmonics(vertices)
-    return Gaussians(positions, scales, shape[:, 4:], opacities, colors, harmonics, up)
+    positions = _columns(vertices, "x y z", np.float64)  # map coordinates need every digit
+    opacities = special.expit(shape[:, 0])
+    return Gaussians(positions, scales, shape[:, 3:], opacities, colors, _harmonics(vertices))
 
 
 def _elements(path: Path) -> tuple[str, dict[str, Array]]:
@@ -91,7 +120,7 @@ def _harmonics(rows: Array) -> Array:
     return _columns(rows, " ".join(names)).reshape(len(rows), -1, 3)
 
 
-def _compressed(vertices: Array, chunks: Array, rest: Array | None, up: Array | None) -> Gaussians:
+def _compressed(vertices: Array, chunks: Array, rest: Array | None) -> Gaussians:
     if len(chunks) * _CHUNK < len(vertices) or (rest is not None and len(rest) != len(vertices)):
         raise InputError("its chunks or harmonics do not match its vertices")
 
@@ -120,5 +149,4 @@ def _compressed(vertices: Array, chunks: Array, rest: Array | None, up: Array | 
         color[:, 3],
         within("?_r ?_g ?_b", color[:, :3]) if "min_r" in _names(chunks) else color[:, :3],
         harmonics,
-        up,
     )

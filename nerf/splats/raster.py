@@ -12,6 +12,7 @@ from nerf.fast.simd import address, exp, kernel, less, load8, offset, prefetch, 
 from nerf.splats.gaussians import Gaussians
 from scene_search._threads import cores, parallel
 from scene_search.cameras import Array, Cameras
+from scene_search.identity import digest
 
 _f = np.float32
 _CHUNK = 256
@@ -57,6 +58,11 @@ class Rasteriser:
         high = np.maximum.reduceat(rows[:, :3] + reach, starts)
         self._middles, self._halves = (low + high) / 2, (high - low) / 2
 
+    def digest(self) -> str:
+        """Names everything that it draws."""
+        shading = self._sources, self._harmonics, self._antialiased
+        return digest(self.centre, self.radius, self.rows, shading)
+
     def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
         """Colour (N, H, W, 3), z-depth and opacity (N, H, W) for pinhole cameras in the world."""
         shape = len(cameras), *cameras.shape
@@ -70,7 +76,8 @@ class Rasteriser:
         else:
             for i in range(len(cameras)):
                 view(i, cores())
-        return color, depth * _f(self.radius), opacity
+        depth *= _f(self.radius)
+        return color, depth, opacity
 
     def _view(
         self,

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nerf.capture.capture import check_count
+from nerf.splats.cameras import files_beside, opacity_seen, read_splat_cameras, turned_for_spz
 from nerf.splats.gaussians import Gaussians
 from nerf.splats.packed import read_splat, read_spz
 from nerf.splats.ply import read_ply
 from nerf.splats.raster import Rasteriser
 from nerf.splats.viewpoints import find_up, viewpoints
-from scene_search.cameras import Array, Cameras, spread_out, unit
+from scene_search.cameras import Array, Cameras, unit
 from scene_search.errors import InputError, blame
-from scene_search.recipes import fingerprint
-from scene_search.transforms import MAX_FILE_BYTES, read_cameras, rigid
 from scene_search.up import estimate_up
 from scene_search.views import Views, check_size
-from scene_search.worlds import moved
+from scene_search.worlds import Worlds
 
 _READERS: dict[str, Callable[[Path], Gaussians]] = {
     ".ply": read_ply,
@@ -30,7 +28,6 @@ _READERS: dict[str, Callable[[Path], Gaussians]] = {
     ".spz": read_spz,
 }
 SUFFIXES = tuple(_READERS)
-_LONGEST = 1600  # Inria's trainer shrinks photos to this
 
 
 class Splats:
@@ -39,17 +36,25 @@ class Splats:
     Args:
         cameras: those of the photos. By default, views from around the Gaussians or among them.
         up: by default as the cameras are held, as the file states, or as the Gaussians suggest.
+        maybe_turned: the cameras are those of the PLY that an SPZ was made from.
 
     Attributes:
         background: (3,) the colour behind them.
-        name, id: of the file that they were loaded from.
+        worlds: where other tools put this world. The file's is taken to be nerfstudio's.
+        notes: what was assumed in opening them, for results to repeat.
+        name: that of the file that they were loaded from.
     """
 
     name: str | None = None
-    id: str | None = None
+    worlds = Worlds()
 
     def __init__(
-        self, gaussians: Gaussians, cameras: Cameras | None = None, up: ArrayLike | None = None
+        self,
+        gaussians: Gaussians,
+        cameras: Cameras | None = None,
+        up: ArrayLike | None = None,
+        *,
+        maybe_turned: bool = False,
     ) -> None:
         sound = gaussians.sound()
         if sound.mean() < 0.99:  # trainers do leave a few
@@ -57,23 +62,40 @@ class Splats:
         if not len(chosen := np.flatnonzero(sound & (gaussians.opacities > 1 / 255))):
             raise InputError("all its Gaussians are transparent")
         self._rasteriser, self.background = Rasteriser(gaussians, chosen), np.ones(3)
-        if cameras is not None:
-            cameras = cameras.replace(distortion=0, fisheye=False)
-            few = cameras[spread_out(cameras, 8)].resized((16, 16))
-            if self._rasteriser.render(few, self.background)[2].mean() < 0.01:
-                message = (
-                    "the cameras see none of the splats, so their world differs; ignoring them"
-                )
-                warnings.warn(message, stacklevel=2)
-                cameras = None
-        if up is None:
-            up = gaussians.up if cameras is None else estimate_up(cameras)
-        elif np.shape(up) != (3,) or not 0 < np.linalg.norm(np.asarray(up, float)) < np.inf:
+        if up is not None and not (np.shape(up) == (3,) and 0 < np.linalg.norm(up) < np.inf):
             raise InputError(f"up must be a direction, such as (0, -1, 0), not {up}")
-        self.up: Array = (
-            find_up(self._rasteriser, np.array(gaussians.customary_up)) if up is None else unit(up)
-        )
+        self.notes, stated = list[str](), gaussians.up if up is None else unit(up)
+        if cameras is not None:
+            cameras = self._checked(cameras, stated, maybe_turned)
+        if cameras is not None and up is None:
+            self.up: Array = estimate_up(cameras)
+        elif stated is not None:
+            self.up = stated
+        else:
+            self.up = find_up(self._rasteriser)
+            shown = ", ".join(f"{value:g}" for value in self.up.round(2) + 0)
+            self.notes.append(f"Up was guessed to be ({shown}). If that is wrong, state it.")
         self.cameras = viewpoints(self._rasteriser, self.up) if cameras is None else cameras
+
+    def _checked(self, cameras: Cameras, up: Array | None, maybe_turned: bool) -> Cameras | None:
+        """The cameras in this world; None if they see none of it."""
+        cameras = cameras.replace(distortion=0, fisheye=False)
+        if maybe_turned and (turned := turned_for_spz(self._rasteriser, cameras, up)):
+            self._warn("The SPZ has other axes than its cameras, so they were turned to match.")
+            cameras = turned
+        if opacity_seen(self._rasteriser, cameras) < 0.01:
+            self._warn("The cameras see none of the splats, so they were ignored.")
+            return None
+        return cameras
+
+    def _warn(self, note: str) -> None:
+        self.notes.append(note)
+        warnings.warn(note, stacklevel=4)
+
+    @cached_property
+    def id(self) -> str:
+        """Names the Gaussians."""
+        return self._rasteriser.digest()
 
     def __repr__(self) -> str:
         return f"<{len(self._rasteriser.rows):,} splats, seen from {self.cameras}>"
@@ -93,48 +115,22 @@ def read_gaussians(path: Path) -> Gaussians:
 def load_splats(path: Path, cameras: str | Path | Cameras | None, up: ArrayLike | None) -> Splats:
     gaussians = read_gaussians(path)
     if isinstance(cameras, str | Path):
-        cameras = _read_cameras(Path(cameras).expanduser())
+        cameras = read_splat_cameras(Path(cameras).expanduser())
     beside = None if cameras is not None else _cameras_beside(path)
-    with blame(str(path)), np.errstate(all="ignore"):
-        if beside is not None and path.suffix.lower() == ".spz":
-            # They are the PLY's cameras, and most writers of SPZ turn that world over.
-            upright = estimate_up(beside) @ Splats(gaussians, None, up).up > 0
-            beside = beside if upright else moved(beside, np.diag([1.0, -1, -1, 1]))
-        scene = Splats(gaussians, cameras if beside is None else beside, up)
-    scene.name, scene.id = (
-        path.name,
-        fingerprint([len(gaussians), gaussians.colors[::97].tobytes()]),
-    )
+    maybe_turned = beside is not None and path.suffix.lower() == ".spz"
+    try:
+        with np.errstate(all="ignore"):
+            scene = Splats(gaussians, beside or cameras, up, maybe_turned=maybe_turned)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    scene.name = path.name
     return scene
 
 
 def _cameras_beside(path: Path) -> Cameras | None:
-    folder = path.absolute().parent
-    trainer = folder.parent.parent if folder.parent.name == "point_cloud" else folder
-    for file in (place / "cameras.json" for place in dict.fromkeys([folder, trainer])):
+    for file in files_beside(path):
         try:
-            if file.is_file():
-                return _read_cameras(file)
+            return read_splat_cameras(file)
         except InputError as error:
             warnings.warn(f"ignoring {error}", stacklevel=2)
     return None
-
-
-def _read_cameras(path: Path) -> Cameras:
-    """Inria's `cameras.json`, or a `transforms.json`."""
-    with blame(str(path)):
-        small = path.stat().st_size <= MAX_FILE_BYTES
-        text = path.read_text(encoding="utf-8-sig").lstrip() if small else ""
-        if text.startswith("["):
-            check_count(len(entries := json.loads(text)))
-            keys = "rotation", "position", "fx", "fy", "width", "height"
-            if not entries or not all(key in entry for entry in entries for key in keys):
-                raise InputError(f"it must list cameras, each with {', '.join(keys)}")
-            turns, places, *lens = (np.array([e[key] for e in entries], float) for key in keys)
-            poses = [
-                rigid(np.column_stack([r * (1, -1, -1), p]))
-                for r, p in zip(turns, places, strict=True)
-            ]
-            cameras = Cameras(poses, np.transpose(lens[:2]), np.transpose(lens[2:]))
-            return cameras.resized(np.round(cameras.size * min(_LONGEST / cameras.size.max(), 1)))
-    return read_cameras(path)

@@ -12,12 +12,9 @@ _SIZE, _FOV = (768, 768), 45.0
 _HEADINGS = 12  # in each ring of viewpoints
 
 
-def find_up(splats: Rasteriser, customary: Array) -> Array:
-    """Away from the floor, if there is one; or else from the origin that an object stands on.
-
-    Args:
-        customary: (3,) up in most files of this format, which is the answer failing those.
-    """
+def find_up(splats: Rasteriser) -> Array:
+    """Away from any floor, or else from the origin that an object stands on, or else -y."""
+    customary = np.array([0, -1.0, 0])  # in a PLY, and in whatever the usual tools make of one
     points, covariances, opacities = _sample(splats)
     variances, axes = np.linalg.eigh(covariances)
     widths, normals = np.sqrt(variances.clip(1e-20)), axes[..., 0]

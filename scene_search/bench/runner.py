@@ -5,19 +5,20 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
+from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from scene_search import __version__
-from scene_search.bench.runs import Run, Task, run
+from scene_search.bench.runs import Task, figures_of, run
 from scene_search.bench.tables import Benchmark
 from scene_search.errors import InputError
-from scene_search.files import write_text
-from scene_search.log import FORMAT_VERSION, strict
+from scene_search.files import atomic, check_free, locked, write_text
+from scene_search.identity import code_of, digest
 from scene_search.progress import progress_bar
-from scene_search.recipes import fingerprint
+from scene_search.replay import FORMAT_VERSION
 from scene_search.strategies import Factory, describe_strategy, find_strategy, hints_for
 
 OUTPUTS = ("results.csv", "tables.md", "report.html")
@@ -42,8 +43,8 @@ def bench(
         seeds: how many, or which.
         budgets: the evaluations at which strategies are ranked. One run gives them all, unless a
             strategy plans by its budget.
-        out: a folder for the CSV, tables and report. Each run is kept there as it finishes, and
-            is not repeated unless its task, strategy or settings change.
+        out: a folder for the CSV, tables and report. Each run is kept there as it finishes. A
+            later bench replays it, and repeats it only if anything has changed.
     """
     if not isinstance(strategies, Mapping):
         given = list(strategies)
@@ -56,54 +57,67 @@ def bench(
         raise InputError("a bench needs tasks, strategies, seeds from 0 up and positive budgets")
     if len({task.name for task in tasks}) < len(tasks):
         raise InputError("two tasks have the same name")
-    folder = None if out is None else Path(out).expanduser()
-    if folder and not (folder / _MARK).is_file():
-        if any((folder / name).exists() for name in (*OUTPUTS, "runs")):
-            raise InputError(f"{folder} holds other results than a bench's; choose another folder")
-        write_text(folder / _MARK, json.dumps({"format_version": FORMAT_VERSION}))
 
-    jobs, labels, keys = {}, [], {name: fingerprint(f) for name, f in factories.items()}
+    jobs, labels = {}, {}
     for task in tasks:
-        key = task.key
+        key = uuid4().hex
         for seed, (name, factory) in itertools.product(seeds, factories.items()):
             for budget in budgets if "budget" in hints_for(factory) else budgets[-1:]:
-                job = fingerprint([__version__, key, keys[name], seed, budget, budgets])
-                jobs[job] = task, key, factory, seed, budget, budgets
                 label = {"task": task.name, "strategy": name, "seed": seed, "budget": budget}
-                labels.append((job, label))
+                job = digest(code_of("scene_search"), label, describe_strategy(factory), budgets)
+                jobs[job] = partial(run, task, key, factory, seed, budget, budgets)
+                labels[job] = label
 
-    done = {job: kept for job in jobs if folder and (kept := _kept(folder, job))}
-    finishing = _finish({job: a for job, a in jobs.items() if job not in done}, executor)
-    bar = progress_bar("Runs", len(jobs), progress, initial=len(done))
-    with bar, contextlib.closing(finishing):  # type: ignore[type-var]
-        for job, finished in finishing:
-            done[job] = strict(finished)
-            if folder:
-                write_text(folder / "runs" / f"{job}.json", json.dumps(done[job]))
-            bar.update()
-    benchmark = Benchmark([label | done[job] for job, label in labels], budgets)
-    if folder:
-        from scene_search.bench.report import csv_text, report_page
+    folder = None if out is None else Path(out).expanduser()
+    with _claimed(folder) if folder else contextlib.nullcontext():
+        done, finishing = {}, _finish(jobs, folder, executor)
+        with progress_bar("Runs", len(jobs), progress) as bar, contextlib.closing(finishing):
+            for job, finished in finishing:
+                if folder and finished:
+                    with atomic(_file(folder, job)) as path:
+                        path.write_bytes(finished)
+                done[job] = figures_of(finished or _kept(folder, job))
+                bar.update()
+        benchmark = Benchmark([label | done[job] for job, label in labels.items()], budgets)
+        if folder:
+            from scene_search.bench.report import csv_text, report_page
 
-        texts = csv_text(benchmark), benchmark.markdown(), report_page(benchmark)
-        for name, text in zip(OUTPUTS, texts, strict=True):
-            write_text(folder / name, text)
+            texts = csv_text(benchmark), benchmark.markdown(), report_page(benchmark)
+            for name, text in zip(OUTPUTS, texts, strict=True):
+                write_text(folder / name, text)
     return benchmark
 
 
-def _kept(folder: Path, job: str) -> Run | None:
-    try:
-        return json.loads((folder / "runs" / f"{job}.json").read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
+@contextlib.contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    check_free([folder / _MARK], True)
+    with locked(folder / _MARK):
+        if not (folder / _MARK).is_file():
+            if any((folder / name).exists() for name in (*OUTPUTS, "runs")):
+                raise InputError(
+                    f"{folder} holds other results than a bench's; choose another folder"
+                )
+            write_text(folder / _MARK, json.dumps({"format_version": FORMAT_VERSION}))
+        yield
 
 
-def _finish(jobs: dict[str, Any], executor: Executor | None) -> Iterator[tuple[str, Run]]:
+def _file(folder: Path, job: str) -> Path:
+    return folder / "runs" / f"{job}.jsonl"
+
+
+def _kept(folder: Path | None, job: str) -> bytes:
+    """Empty if there is none."""
+    return _file(folder, job).read_bytes() if folder and _file(folder, job).is_file() else b""
+
+
+def _finish(
+    jobs: dict[str, Any], folder: Path | None, executor: Executor | None
+) -> Generator[tuple[str, bytes | None]]:
     """Each job's run as it finishes. After a failure, those already under way are still given."""
     if executor is None:
-        yield from ((job, run(*arguments)) for job, arguments in jobs.items())
+        yield from ((job, work(_kept(folder, job))) for job, work in jobs.items())
         return
-    futures = {executor.submit(run, *arguments): job for job, arguments in jobs.items()}
+    futures = {executor.submit(work, _kept(folder, job)): job for job, work in jobs.items()}
     failure = None
     try:
         for future in as_completed(futures):

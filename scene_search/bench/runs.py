@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import copy
 import io
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,12 @@ from PIL import Image
 from scene_search.cameras import Cameras
 from scene_search.evaluate import Evaluator, Record
 from scene_search.finals import distinct, ranked
+from scene_search.identity import digest
 from scene_search.problem import Problem, Progress
-from scene_search.recipes import Recipe, built, fingerprint, once
+from scene_search.recipes import Recipe, built, once
+from scene_search.replay import ChangedError, Replay, strict
 from scene_search.result import Result
-from scene_search.scoring import ScorerLike
+from scene_search.scoring import Criterion, ScorerLike
 from scene_search.strategies import Factory, make_strategy
 from scene_search.views import Renderer, render
 
@@ -31,7 +35,7 @@ _SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 1 / 3, 1 / 2, 3 / 4, 1)  # of the budge
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A scene and a criterion. Give Recipes, so that workers load them and runs can be reused.
+    """A scene and a criterion. Give Recipes, so that each worker loads them once.
 
     Attributes:
         name: such as "fox, saliency".
@@ -44,17 +48,13 @@ class Task:
     scorer: Recipe | ScorerLike
     options: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def key(self) -> str:
-        return fingerprint([self.scene, self.scorer, self.options])
-
 
 class _Watched(Evaluator):
     """Times an evaluator, and spares it a second look at the same finalist."""
 
     def __init__(self, evaluate: Evaluator) -> None:
         vars(self).update(vars(evaluate))
-        self.seconds, self._seen = 0.0, dict[bytes, list[Record]]()
+        self.seconds, self._seen = 0.0, dict[str, list[Record]]()
 
     def __call__(self, cameras: Cameras) -> list[Record]:
         began = time.perf_counter()
@@ -62,24 +62,59 @@ class _Watched(Evaluator):
         self.seconds += time.perf_counter() - began
         return records
 
-    def again(self, cameras: Cameras, coverage: float | None = None) -> list[Record]:
-        if (key := cameras.poses.tobytes() + cameras.focal.tobytes()) not in self._seen:
-            self._seen[key] = super().again(cameras, coverage)
+    def again(
+        self, cameras: Cameras, coverage: float | None = None, part: Criterion | None = None
+    ) -> list[Record]:
+        if (key := digest(cameras.arrays(), part is None)) not in self._seen:
+            self._seen[key] = super().again(cameras, coverage, part)
         return self._seen[key]
 
 
+class _Shared:
+    """What the runs on one task have in common."""
+
+    def __init__(self, task: Task, budget: int) -> None:
+        options: dict[str, Any] = {"budget": budget, "progress": False} | task.options
+        self.problem = Problem(built(task.scene), built(task.scorer), **options)
+        self._looks = self.problem.reserved(budget, 1)
+
+    @cached_property
+    def start(self) -> float | None:
+        """Scores the problem's starting views, and is the steady score of the best of them."""
+        self.problem.solve("grs", seconds=0, top=1)
+        best = self.problem.finalists([], 1, self._looks).best
+        return best[0].score if best else None
+
+
 def run(
-    task: Task, key: str, strategy: Factory, seed: int, budget: int, budgets: Sequence[int]
-) -> Run:
-    """Search with `budget`, and work out what stopping at each checkpoint would have returned."""
-    shared, start = once(f"{key} {max(budgets)}", lambda: _warmed(task, max(budgets)))
-    problem, steps = copy.copy(shared), list[Progress]()
-    problem.budget, problem.evaluate = budget, (watched := _Watched(shared.evaluate))
+    task: Task,
+    key: str,
+    strategy: Factory,
+    seed: int,
+    budget: int,
+    budgets: Sequence[int],
+    kept: bytes,
+) -> bytes | None:
+    """Search with `budget`, and work out what stopping at each checkpoint would have returned.
+
+    Args:
+        key: names the task within this bench, so that a worker prepares it once.
+        kept: what this gave in an earlier bench, or empty.
+
+    Returns:
+        A line of JSON with the figures, and then the log. None if `kept` still holds.
+    """
+    shared = once(key, lambda: _Shared(task, max(budgets)))
+    if kept and _still_holds(kept, copy.copy(shared.problem), strategy, seed, budget):
+        return None
+    start = shared.start
+    problem, steps = copy.copy(shared.problem), list[Progress]()
+    problem.budget, problem.evaluate = budget, (watched := _Watched(problem.evaluate))
     result = problem.solve(strategy, seed=seed, top=1, callbacks=[steps.append])
     searching = steps[-1].seconds if steps else 0.0
     marks = {round(share * max(budgets)) for share in _SHARES} | set(budgets)
     closing = result.seconds["search"] - searching
-    return {
+    figures = {
         "start": start,
         "curve": [_stop(problem, result, steps, closing, m) for m in sorted(marks) if m <= budget],
         "own_seconds": searching - watched.seconds,
@@ -87,15 +122,27 @@ def run(
         > 0,
         "picture": _picture(result),
     }
+    return f"{json.dumps(strict(figures))}\n{result.log_text()}".encode()
 
 
-def _warmed(task: Task, budget: int) -> tuple[Problem, float | None]:
-    """The problem with its starting views scored, and the steady score of the best of them."""
-    options: dict[str, Any] = {"budget": budget, "progress": False} | task.options
-    problem = Problem(built(task.scene), built(task.scorer), **options)
-    problem.solve("grs", seconds=0, top=1)
-    best = problem.finalists([], 1, problem.reserved(budget, 1))[0]
-    return problem, best[0].score if best else None
+def figures_of(kept: bytes) -> Run:
+    """From what `run` returned."""
+    return json.loads(kept.partition(b"\n")[0])
+
+
+def _still_holds(kept: bytes, problem: Problem, strategy: Factory, seed: int, budget: int) -> bool:
+    """Whether the strategy asks for the same poses, and a few of them get the same scores."""
+    problem.budget, replay = budget, Replay(kept.partition(b"\n")[2])
+    try:
+        score = figures_of(kept)["curve"][-1]["score"]
+    except ValueError:  # the file is damaged
+        return False
+    try:
+        best = problem.solve(strategy, seed=seed, top=1, log=replay).best
+    except ChangedError:
+        return False
+    now, before = np.array([best[0].score if best else None, score], float)
+    return not replay.waiting and bool(np.isclose(now, before, atol=0, equal_nan=True))
 
 
 def _stop(
@@ -105,7 +152,7 @@ def _stop(
     spent = looked + np.cumsum([record.outcome != "untrusted" for record in result.history])
     history = result.history[: int(np.searchsorted(spent, budget - looks)) + (budget > looks)]
     history = history if looked < budget - looks else []
-    best = problem.finalists(history, 1, looks)[0]
+    best = problem.finalists(history, 1, looks).best
     so_far = replace(result, history=history)
     tried = np.cumsum([0, *(len(step.records) for step in steps)])
     seconds = np.interp(len(history), tried, [0, *(step.seconds for step in steps)])

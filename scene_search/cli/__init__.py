@@ -5,21 +5,22 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from scene_search.cli.arguments import parser
+from scene_search.cli.arguments import parse
 from scene_search.errors import InputError
+from scene_search.signals import kills_interrupt
 
 INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    options = vars(parser().parse_args(arguments))
+    options = parse(arguments)
     from scene_search.cli import commands  # slow to import, so `--help` goes without it
 
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # for the user's own module:attribute
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), kills_interrupt():
             warnings.showwarning = lambda message, *_, **__: print(
                 f"warning: {message}", file=sys.stderr
             )

@@ -2,8 +2,32 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+
+class _Command(ArgumentParser):
+    """Takes its positional arguments before, between or after its options."""
+
+    _mixing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._mixing:  # argparse calls back, once for the options and once for the rest
+            return super().parse_known_args(args, namespace)
+        self._mixing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._mixing = False
+
+
+def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    """The command and its options. Bad usage exits with 2."""
+    options = vars((top := parser()).parse_args(arguments))
+    if options["command"] == "find" and (options["text"] is None) == (options["picture"] is None):
+        top.error('find needs either a description, such as "a mug", or --picture')
+    return options
 
 
 def parser() -> ArgumentParser:
@@ -11,7 +35,9 @@ def parser() -> ArgumentParser:
     top = ArgumentParser(
         prog="scene-search", description="Find the picture you want inside a captured 3D scene."
     )
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = top.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=_Command
+    )
 
     def command(name: str, purpose: str) -> ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose)
@@ -39,11 +65,15 @@ def parser() -> ArgumentParser:
     pose.add_argument("capture", type=Path, help="such as a video, or photos without poses")
     pose.add_argument("--out", type=Path, required=True, metavar="DIR")
 
-    render = command("render", "Render the cameras of a transforms.json, one PNG for each frame.")
+    render = command("render", "Render a file of cameras, one PNG for each frame.")
     add = render.add_argument
     add("scene", type=Path, help=_SCENE)
     add(
-        "--cameras", type=Path, required=True, metavar="FILE", help="transforms.json or result.json"
+        "--cameras",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="transforms.json, result.json, or a camera path of nerfstudio or instant-ngp",
     )
     add("--out", type=Path, required=True, metavar="DIR")
     add("--size", type=_size, metavar="WxH", help="keeps each frame's vertical field of view")
@@ -76,9 +106,8 @@ def parser() -> ArgumentParser:
     find = command("find", "Find a thing and frame it. Exits with 3 if it is not there.")
     add = find.add_argument
     add("scene", type=Path, help=_SCENE)
-    query = find.add_mutually_exclusive_group(required=True)
-    query.add_argument("text", nargs="?", help='a description, such as "a mug"')
-    query.add_argument("--picture", type=Path, metavar="FILE", help="or an example picture of it")
+    add("text", nargs="?", help='a description, such as "a mug"')
+    add("--picture", type=Path, metavar="FILE", help="or an example picture of it")
     add("--out", type=Path, required=True, metavar="DIR")
     add("--size", type=_size, metavar="WxH", help="of the pictures; default: as trained")
     add("--fill", type=float, metavar="SHARE", help="of the frame's shorter side; default: 0.6")
@@ -109,7 +138,6 @@ def parser() -> ArgumentParser:
     add("folder", type=Path, metavar="DIR")
     add("--to", required=True, choices=("transforms", "nerfstudio", "ngp", "colmap", "gltf"))
     add("--out", type=Path, required=True, metavar="FILE", help="for colmap, a folder")
-    add("--dataparser", type=Path, metavar="FILE", help="nerfstudio's dataparser_transforms.json")
 
     bench = command("bench", "Compare strategies: on generated scenes, or on the ones given.")
     add = bench.add_argument
@@ -137,6 +165,9 @@ def parser() -> ArgumentParser:
         each.add_argument("--device", help="for torch models, such as cuda; default: the best")
     for each in (demo, train, pose, render, search, find, tour, export):
         each.add_argument("--overwrite", action="store_true", help="replace existing output")
+    for each in (render, export):
+        purpose = "nerfstudio's dataparser_transforms.json"
+        each.add_argument("--dataparser", type=Path, metavar="FILE", help=purpose)
     for each in (search, find):
         each.add_argument("--resume", action="store_true", help="continue the search in DIR")
     for each in (search, find, tour):

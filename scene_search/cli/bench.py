@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import re
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -14,13 +14,12 @@ from typing import Any
 import nerf
 import scorers
 from nerf.capture import is_capture
-from nerf.loading import trained_file
+from nerf.loading import trained_with_file
 from scene_search import InputError, Recipe
 from scene_search import bench as benching
 from scene_search._threads import cores
 from scene_search.errors import needs_extra
-from scene_search.plugins import load_attribute
-from scorers.names import NAMES
+from scorers.names import without_folders
 
 PAPER = ["egps", "pibs", "grs"]
 CRITERIA = ["composition", "quality", "saliency"]
@@ -45,17 +44,15 @@ def bench(
         raise InputError("--scorer, --paper, --resolution and --starts need scenes to run on")
     strategies = dict.fromkeys((strategy or ["scout"] * (not paper)) + PAPER * (not only))
     options |= {"raw": True} if paper else {"zoom": (1, 3)}
-    stems = [path.stem for path in scenes]
-    tasks = [
-        benching.Task(
-            f"{path.stem if stems.count(path.stem) == 1 else path}, {spec}",
-            _scene(path, device),
-            _scorer(spec, device),
-            options,
-        )
-        for path in scenes
-        for spec in scorer or CRITERIA
-    ]
+    tasks, stems = [], [path.stem for path in scenes]
+    for number, path in enumerate(scenes, 1):
+        name = path.stem if stems.count(path.stem) == 1 else f"{path.stem} {number}"
+        scene, specs = _scene(path, device), scorer or CRITERIA
+        labels = [without_folders(spec) for spec in specs]
+        for place, (spec, label) in enumerate(zip(specs, labels, strict=True), 1):
+            label += f" {place}" * (labels.count(label) > 1)
+            criterion = Recipe(scorers.combine, [spec], device=device)
+            tasks.append(benching.Task(f"{name}, {label}", scene, criterion, options))
     with _executor(workers, scheduler) as executor:
         results = benching.bench(
             tasks or benching.quick_suite(),
@@ -69,20 +66,11 @@ def bench(
 
 
 def _scene(path: Path, device: str | None) -> Recipe:
-    if is_capture(path):  # trained here, so that workers do not each train it
-        path = trained_file(nerf.read_capture(path), None)
+    if is_capture(path):  # trained here, so that every worker has the same scene
+        if not (file := trained_with_file(path, None)[1]):
+            raise InputError(f"there is no room to keep the scene of {path} for the bench")
+        path = file
     return Recipe(nerf.load, path.absolute(), device=device)
-
-
-def _scorer(spec: str, device: str | None) -> Recipe:
-    """A recipe that changes with the file or the code that the spec names."""
-    name, _, argument = re.sub(r"^[-+.\d\s]+\*\s*", "", spec).partition(":")
-    own = argument and name not in NAMES
-    return Recipe(_named, spec, device, load_attribute(f"{name}:{argument}") if own else argument)
-
-
-def _named(spec: str, device: str | None, source: object) -> Any:
-    return scorers.combine([spec], device=device)
 
 
 @contextmanager
@@ -97,7 +85,24 @@ def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor |
             raise InputError("--workers must be at least 1")
         for library in ("NUMBA", "OMP", "OPENBLAS"):  # the workers share the cores
             os.environ.setdefault(f"{library}_NUM_THREADS", str(max(cores() // workers, 1)))
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            yield pool
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(workers, context, _end_with_parent) as pool:
+            try:
+                yield pool
+            except KeyboardInterrupt:  # the pool would wait for the runs under way
+                for worker in multiprocessing.active_children():
+                    worker.kill()
+                raise
     else:
         yield None
+
+
+def _end_with_parent() -> None:
+    """Make a worker exit when the command does, even if that is killed outright."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -11,7 +11,7 @@ from pathlib import Path
 import nerf
 import scorers
 from scene_search.files import check_free
-from scene_search.saving import check_folder
+from scene_search.saving import result_files
 from scene_search.synthetic import Fair
 
 PROMPT = "Waldo in a red and white striped shirt, bobble hat and glasses"
@@ -21,16 +21,13 @@ def demo(out: Path | None, seed: int, device: str | None, overwrite: bool) -> No
     if out is None:
         names = itertools.chain(["demo"], (f"demo-{n}" for n in itertools.count(2)))
         out = next(path for path in map(Path, names) if not path.exists())
-    check_folder(out, overwrite)
+    result_files(out).check(overwrite)
     check_free([out / "fair.scene"], overwrite)
     print("Photographing a generated town square.", flush=True)
     fair = Fair(seed)
     photos = fair.photograph(out / "photos", overwrite=overwrite)
     print(f"Training a NeRF on {len(fair.cameras)} photos.", flush=True)
-    scene = nerf.train(photos, seconds=12, downscale=2)
-    scene.save(out / "fair.scene", overwrite=overwrite)
-    if scene.info["interrupted"]:
-        raise KeyboardInterrupt
+    scene = nerf.train(photos, rays=5_000_000, downscale=2, out=out / "fair.scene", overwrite=True)
 
     print(f'Looking for "{PROMPT}".\nThe first run downloads two models (1.4 GB).', flush=True)
     result = scorers.find(scene, PROMPT, size=(512, 512), views=3, seed=seed, device=device)

@@ -1,6 +1,7 @@
 """The built-in strategies, and strategies by name."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -63,5 +64,6 @@ def describe_strategy(strategy: str | Factory) -> str:
     """A name for reports, with any parameters that a partial sets."""
     if isinstance(strategy, partial):
         settings = ", ".join(f"{key}={value!r}" for key, value in strategy.keywords.items())
+        settings = re.sub(r" at 0x[0-9a-fA-F]+", "", settings)  # an address changes with each run
         return f"{describe_strategy(strategy.func)}({settings})"
     return strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "custom")

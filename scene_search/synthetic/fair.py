@@ -18,6 +18,7 @@ from scene_search.synthetic import props
 from scene_search.synthetic.tracer import Pattern, Shape, Solid, Tracer
 from scene_search.transforms import to_frames
 from scene_search.views import Views
+from scene_search.worlds import Worlds
 
 _SQUARE, _CROWD, _WALK = 10.5, 5.2, 9.5  # half the square's side; radii of the crowd and cameras
 _TRAITS = ("stripes", "hat", "glasses")
@@ -107,6 +108,11 @@ class Fair:
     def labels(self, cameras: Cameras) -> Array:
         """(N, H, W) the index in `things` of what each pixel shows; -1 for the sky."""
         return self._tracer.trace(cameras)[2]
+
+    @property
+    def worlds(self) -> Worlds:
+        """Where other tools put this world, for exporting cameras."""
+        return Worlds()
 
     def mask(self, cameras: Cameras, name: str) -> Array:
         """(N, H, W) bool: the pixels that show a thing of this name."""

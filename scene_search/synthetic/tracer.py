@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from scene_search._jit import compiled
 from scene_search._threads import cores, parallel
 from scene_search.cameras import Array, Cameras
 
@@ -22,7 +23,7 @@ _TILE = 1 << 18  # rays at a time
 _SHAPE, _PATTERN, _REPEATS, _COLORS, _OWNER = 12, 13, 14, 17, 23
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"nnan", "nsz", "contract", "arcp"}}
 _compiled: Any = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-_entry: Any = njit(cache=True, nogil=True, **_OPTIONS)
+_entry: Any = compiled(nogil=True, **_OPTIONS)
 
 
 class Shape(IntEnum):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import open_clip
@@ -10,7 +11,9 @@ import torch
 
 from scene_search.cameras import Array
 from scene_search.errors import InputError
-from scorers.models.shared import Runtime, loading, remembered, shared, unit_rows
+from scorers.models import model_name
+from scorers.models.hub import PINNED, load, source
+from scorers.models.shared import Runtime, remembered, shared, unit_rows
 
 
 def load_clip(model: str, weights: str | Path | None, runtime: Runtime) -> Clip:
@@ -37,19 +40,28 @@ def _checked_weights(model: str, weights: str | Path | None) -> str | None:
     return tag
 
 
+def _build(name: str, weights: str | None, runtime: Runtime) -> tuple[Any, Any]:
+    """The frozen model, and its tokenizer."""
+    tag = open_clip.get_pretrained_cfg(name, weights) if weights else {}
+    if (repository := tag.get("hf_hub", "").rstrip("/")) in PINNED:
+        weights = str(Path(source(repository), *PINNED[repository][1]))
+    model = open_clip.create_model(name, weights, require_pretrained=True)
+    return model.eval().requires_grad_(False).to(runtime.device), open_clip.get_tokenizer(name)
+
+
 class Clip:
     """Unit-length embeddings of images and texts."""
 
     def __init__(self, name: str, weights: str | None, runtime: Runtime) -> None:
-        with loading(f"{name} ({weights or 'its own weights'})", "weights=FILE"):
-            model = open_clip.create_model(name, weights, require_pretrained=True)
-            self._tokenizer = open_clip.get_tokenizer(name)
-        self._model, self._runtime = model.eval().requires_grad_(False).to(runtime.device), runtime
+        label = f"{name} ({weights or 'its own weights'})"
+        model, self._tokenizer = load(label, "weights=FILE", lambda: _build(name, weights, runtime))
+        self._model, self._runtime = model, runtime
         runtime.reduce(self._model.visual)
         wanted = open_clip.get_model_preprocess_cfg(model)
         self._size = tuple(np.broadcast_to(wanted["size"], 2).tolist())
         self._statistics = wanted["mean"], wanted["std"]
-        self.settings = {"model": name, "weights": Path(weights or "").name}
+        _, colon, place = name.rpartition("local-dir:")
+        self.settings = {"model": colon + model_name(place), "weights": Path(weights or "").name}
         self.settings["precision"] = runtime.precision
 
     @torch.inference_mode()

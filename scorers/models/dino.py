@@ -9,7 +9,9 @@ import torch
 from transformers import Dinov2Model
 
 from scene_search.cameras import Array
-from scorers.models.shared import Runtime, loading, pretrained, remembered, unit_rows
+from scorers.models import model_name
+from scorers.models.hub import load, pretrained
+from scorers.models.shared import Runtime, remembered, unit_rows
 from scorers.network import IMAGENET
 
 DINO = "facebook/dinov2-small"
@@ -34,11 +36,12 @@ class Features(NamedTuple):
 
 class Dino:
     def __init__(self, name: str, runtime: Runtime) -> None:
-        with loading(name, "model=FOLDER"):
-            self._model = pretrained(Dinov2Model, name, runtime)
+        self._model = load(
+            name, "model=FOLDER", lambda: pretrained(Dinov2Model, name, runtime.device)
+        )
         self._runtime, self._size = runtime, torch.Size()
         runtime.reduce(self._model)
-        self.settings = {"model": name, "precision": runtime.precision}
+        self.settings = {"model": model_name(name), "precision": runtime.precision}
 
     @remembered
     @torch.inference_mode()

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from scene_search._jit import compiled
 from scene_search.cameras import Array
 
 _SMALLEST = 256  # narrower layers gain nothing
@@ -83,7 +83,7 @@ class _Product:
         return y.view(*x.shape[:-1], -1)
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _encode(rows: Array, codes: Array, large: Array, steps: Array) -> None:
     """Fill `codes` (T, C), `large` (T, C) with the inputs left out of them, and `steps` (T,)."""
     for t in range(len(rows)):
@@ -99,7 +99,7 @@ def _encode(rows: Array, codes: Array, large: Array, steps: Array) -> None:
             )
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _decode(y: Array, rows: Array, large: Array, steps: Array, columns: Array, bias: Array) -> None:
     """Scale `y` (T, O) back, and add in floating point the inputs at flat indices `large`."""
     for t in range(len(y)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from scene_search.cameras import Array
-from scorers.models.shared import Runtime, digest, loading, pretrained, unit_rows
+from scene_search.identity import digest
+from scorers.models.hub import load, pretrained, source
+from scorers.models.shared import Runtime, unit_rows
 
 
 class Boxes(NamedTuple):
@@ -33,9 +35,11 @@ class Boxes(NamedTuple):
 
 class Owl:
     def __init__(self, name: str, runtime: Runtime) -> None:
-        with loading(name, "detector=FOLDER"):
-            self._model = pretrained(OwlViTForObjectDetection, name, runtime)
-            self._tokenizer = AutoTokenizer.from_pretrained(name)
+        def build() -> tuple[Any, Any]:
+            model = pretrained(OwlViTForObjectDetection, name, runtime.device)
+            return model, AutoTokenizer.from_pretrained(source(name))
+
+        self._model, self._tokenizer = load(name, "detector=FOLDER", build)
         self._runtime, self._vision = runtime, self._model.owlvit.vision_model
         self.identity = digest(
             self._model.class_head.dense0.weight.cpu().numpy(), runtime.precision

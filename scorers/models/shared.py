@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from typing import Any, Literal, TypeVar, cast
@@ -92,47 +90,6 @@ def remembered(method: Method) -> Method:
         return last[2]
 
     return cast(Method, recall)
-
-
-@contextmanager
-def loading(name: str, argument: str) -> Iterator[None]:
-    """Build a model without touching the random state, and say what to do if that fails."""
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    except Exception as error:  # the hub, its HTTP client and torch each have their own
-        raise InputError(
-            f"could not load {name}: {str(error).partition(chr(10))[0]}. The first use downloads "
-            "it from the Hugging Face hub: check the connection and any proxy, unset "
-            f"HF_HUB_OFFLINE, or copy it here and pass {argument}"
-        ) from error
-
-
-def pretrained(kind: Any, name: str, runtime: Runtime) -> Any:
-    """A frozen transformers model from the hub or a folder."""
-    from transformers.utils import logging
-
-    shown, level = logging.is_progress_bar_enabled(), logging.get_verbosity()
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
-    try:
-        model, report = kind.from_pretrained(name, use_safetensors=True, output_loading_info=True)
-    finally:
-        logging.set_verbosity(level)
-        if shown:
-            logging.enable_progress_bar()
-    if report["missing_keys"]:
-        raise ValueError(f"it is not a {kind.__name__}")
-    return model.eval().requires_grad_(False).to(runtime.device)
-
-
-def digest(*parts: Array | str) -> str:
-    """A name for this content."""
-    total = hashlib.sha256()
-    for part in parts:
-        total.update(repr(part if isinstance(part, str) else (part.shape, part.dtype)).encode())
-        total.update(b"" if isinstance(part, str) else np.ascontiguousarray(part).data)
-    return total.hexdigest()[:32]
 
 
 def unit_rows(embeddings: Tensor) -> Array:

@@ -9,10 +9,11 @@ from itertools import pairwise
 import numpy as np
 from scipy import special
 
+from scene_search.cache import entry
 from scene_search.cameras import Array, unit
+from scene_search.identity import code_of, digest
 from scorers.cache import cached
 from scorers.models.owl import Owl
-from scorers.models.shared import digest
 from scorers.models.siglip import Siglip
 from scorers.objects.index import Index
 from scorers.objects.locate import Candidate
@@ -54,8 +55,9 @@ class Described:
         self._variants, self._phrases = self._embed(wordings), len(phrases)
         self._missed = [i for i, words in enumerate(wordings) if words in near_misses(text)]
         names = re.split(r",\s*|\n", (files(__package__) / "vocabulary.txt").read_text().strip())
-        key = digest("names 1", siglip.identity, *names)
-        rivals = cached(key, lambda: {"names": self._embed([f"a {name}" for name in names])})
+        with entry("features", digest(code_of("scorers"), siglip.identity, names)) as folder:
+            texts = [f"a {name}" for name in names]
+            rivals = cached(folder, "names", lambda: {"names": self._embed(texts)})
         self._rivals = rivals["names"]
 
     def propose(self, index: Index) -> list[Array]:

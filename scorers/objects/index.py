@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from scene_search.cache import entry
 from scene_search.cameras import Array, Cameras
+from scene_search.identity import code_of, digest
 from scene_search.progress import progress_bar
 from scene_search.survey import Survey
 from scorers.cache import cached
 from scorers.cropping import crop, upright
 from scorers.models.owl import Boxes, Owl
-from scorers.models.shared import digest
 
 PHOTOS = 192
 
@@ -36,12 +37,13 @@ class Index:
             (found,) = owl.detect(crop(survey.photo(number), camera)[None])
             return found._replace(embeddings=found.embeddings.astype(np.float16))._asdict()
 
-        pairs = zip(photos, cameras, strict=True)
-        for number, camera in progress_bar(
-            "Indexing photos", len(photos), survey.progress, iterable=pairs, delay=1
-        ):
-            content = f"{identity} {number}" if identity else survey.photo(number).color
-            key = digest("boxes 1", owl.identity, content, *camera.arrays().values())
-            arrays = cached(key, partial(detect, number, camera))
-            boxes.append(Boxes(**{name: a.astype(np.float32) for name, a in arrays.items()}))
-        return cls(photos, Cameras.concatenate(cameras), boxes)
+        joined, pairs = Cameras.concatenate(cameras), zip(photos, cameras, strict=True)
+        key = digest(code_of("scorers"), owl.identity, identity, joined.arrays())
+        with entry("features", key) as folder:
+            for number, camera in progress_bar(
+                "Indexing photos", len(photos), survey.progress, iterable=pairs, delay=1
+            ):
+                content = digest(number, camera.arrays(), identity or survey.photo(number).color)
+                arrays = cached(folder, content, partial(detect, number, camera))
+                boxes.append(Boxes(**{name: a.astype(np.float32) for name, a in arrays.items()}))
+        return cls(photos, joined, boxes)

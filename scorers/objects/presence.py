@@ -45,6 +45,8 @@ class _Presence(Criterion):
         ready = copy.copy(self)
         ready._object = self._object.prepare(survey)
         ready.looks = ready._object.looks
+        if self._crowd and len(ready.things) == (most := self._object.most):
+            ready.notes = [f"{self.name} locates up to {most}, found as many, and may miss more."]
         ready._adopt()
         return ready
 
@@ -100,7 +102,8 @@ class Exclude(_Presence):
 
     def _adopt(self) -> None:
         if not self.things:
-            warnings.warn(f"{self.name} found no such thing, so it excludes nothing", stacklevel=2)
+            self.notes = [f"{self.name} found no such thing, so it excludes nothing."]
+            warnings.warn(self.notes[0], stacklevel=2)
 
     def _mask(self, views: Views) -> Array:
         """(N, H, W) the pixels whose surface lies in a thing's sphere, with room for corners."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,10 @@ from scene_search.loop import search
 from scene_search.result import Result
 from scene_search.scoring import Criterion, Mark, Verdict
 from scene_search.survey import Lead, Survey
+from scene_search.transforms import read_still
 from scene_search.views import Renderer, Views
-from scorers.objects.framing import Shot, boxes_of, clarity
+from scorers.models import model_name
+from scorers.objects.framing import Shot, boxes_of, clarity, outline
 from scorers.pictures import Picture, read_picture
 
 if TYPE_CHECKING:
@@ -35,9 +38,10 @@ class Object(Criterion):
     Args:
         text: a description, such as "a mug".
         picture: or an example of it: a file, a PIL image or an array.
-        fill: the thing's diameter, as a share of the frame's shorter side.
-        place: where its middle sits, as shares of the frame from the top left.
-        like: one camera. Only the thing that it shows is kept, framed as there and from that side.
+        fill: the thing's diameter, as a share of the frame's shorter side; 0.6 by default.
+        place: where its middle sits, as shares of the frame from the top left; by default, central.
+        like: one camera, or the path of a still in a result folder. Only the thing that it shows
+            is kept, from that side, and framed as there unless `fill` or `place` says otherwise.
         confidence: the least at which a candidate is reported.
         most: how many instances to report.
         detector, verifier, matcher: hub names or folders of OWL-ViT, of SigLIP (for a text) and
@@ -55,9 +59,9 @@ class Object(Criterion):
         text: str | None = None,
         *,
         picture: Picture | None = None,
-        fill: float = 0.6,
-        place: tuple[float, float] = (0.5, 0.5),
-        like: Cameras | None = None,
+        fill: float | None = None,
+        place: tuple[float, float] | None = None,
+        like: Cameras | str | Path | None = None,
         confidence: float = 0.5,
         most: int = 5,
         detector: str | Path = "google/owlvit-base-patch32",
@@ -68,13 +72,21 @@ class Object(Criterion):
     ) -> None:
         if (picture is None) == (text is None) or (text is not None and not text.strip()):
             raise InputError('give either a description, such as "a mug", or a picture')
+        self._liked_place = np.full(2, 0.5)  # where in `like` the thing is expected
+        if isinstance(like, str | Path):
+            like, centre = read_still(Path(like).expanduser())
+            self.size = like.shape[::-1]
+            if centre is not None:
+                self._liked_place = np.nan_to_num(outline(like, centre, 1)[0][0], nan=0.5)
         if not (0 < confidence < 1 and most >= 1 and (like is None or len(like) == 1)):
             raise InputError(
                 "confidence lies between 0 and 1, most is positive, like is one camera"
             )
         from scorers.models.shared import Runtime  # torch loads only once a model is wanted
 
-        self.text, self.shot, self.like = text, Shot(fill, place), like
+        given = {"fill": fill, "place": place}
+        self._ordered: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+        self.text, self.shot, self.like = text, Shot(**self._ordered), like
         self.confidence, self.most, self._runtime = confidence, most, Runtime.of(device, precision)
         self._picture = None if picture is None else read_picture(picture)
         self._label = text or (
@@ -90,7 +102,7 @@ class Object(Criterion):
     @property
     def settings(self) -> dict[str, Any]:
         like = None if self.like is None else self.like.poses[0].tolist()
-        models = {"models": self._models, "precision": self._runtime.precision}
+        models = {"models": [*map(model_name, self._models)], "precision": self._runtime.precision}
         return (
             models
             | vars(self.shot)
@@ -98,6 +110,15 @@ class Object(Criterion):
         )
 
     def prepare(self, survey: Survey) -> Object:
+        if survey.allowance < self.needs:
+            raise InputError(
+                f"{self.name} needs {self.needs} close-ups, and a search gives up to half "
+                f"its budget to those: it has {survey.allowance}. Raise the budget"
+            )
+        return self.locate(survey)
+
+    def locate(self, survey: Survey) -> Object:
+        """`prepare`, with however few close-ups the survey allows."""
         from scorers.models.owl import Owl
         from scorers.models.shared import shared
         from scorers.objects.index import Index
@@ -106,11 +127,6 @@ class Object(Criterion):
 
         if survey.coverage is None:
             raise InputError(f"{self.name} needs a scene with cameras and depth")
-        if survey.allowance < (needed := self.needs):
-            raise InputError(
-                f"{self.name} needs {needed} close-ups, and a search gives up to half "
-                f"its budget to those: it has {survey.allowance}. Raise the budget"
-            )
         owl = shared(Owl, self._models[0], self._runtime)
         query, index = self._query(owl), Index.of(survey, owl)
         count = max(_CANDIDATES, self.most + 3)
@@ -210,9 +226,8 @@ class Object(Criterion):
         shown = [(shot, each) for shot, each in zip(shots, chosen, strict=True) if shot]
         if not shown:
             return []
-        self.shot, each = min(
-            shown, key=lambda p: np.hypot(*np.subtract(p[0].place, self.shot.place))
-        )
+        shot, each = min(shown, key=lambda pair: np.hypot(*(pair[0].place - self._liked_place)))
+        self.shot = replace(shot, **self._ordered)
         return [each]
 
 
@@ -244,7 +259,7 @@ def find(
     """Find a thing and frame it: `search` with an `Object`, which takes the other `options`.
 
     Args:
-        size: (width, height) of the pictures.
+        size: (width, height) of the pictures; by default, that of a still given as `like`.
         views: how many distinct views to return of each instance.
     """
     scorer = Object(text, picture=picture, **options)

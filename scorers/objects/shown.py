@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 from scipy import ndimage
 
+from scene_search._jit import compiled
 from scene_search.cameras import Array, unit
 from scorers.foreground import foreground
 from scorers.models.dino import Dino
@@ -93,7 +93,7 @@ class Shown:
         return _part_errors(self._pixels, self._mask, wider)
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _part_errors(example: Array, mask: Array, wider: Array) -> Array:
     errors = [np.float32(0)]
     for top in range(0, mask.shape[0] - _CELL + 1, _CELL // 2):

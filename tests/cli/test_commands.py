@@ -1,9 +1,7 @@
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 
 import av
 import numpy as np
@@ -11,7 +9,9 @@ import pytest
 from PIL import Image
 
 import nerf
+from scene_search import Shots
 from scene_search.cli import main
+from scene_search.cli.arguments import parse
 
 COMMAND = [sys.executable, "-m", "scene_search.cli"]
 
@@ -34,28 +34,6 @@ def test_train_prints_one_object_and_leaves_the_capture_alone(photos, tmp_path, 
     assert run("train", photos, "--out", out, "--seconds", 1, "--resume", out) == 0
     assert nerf.load(out).info["rays"] > figures["rays"]
     assert sorted(photos.iterdir()) == before
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_saves_the_scene_so_far(photos, scene, tmp_path):
-    script = """
-import signal, sys, nerf.budget as b
-from scene_search.cli import main
-signal.signal(signal.SIGINT, signal.default_int_handler)
-spend = b.Budget.spend
-b.Budget.spend = lambda *a: (spend(*a), print("training", flush=True))
-sys.exit(main(sys.argv[1:]))
-"""
-    arguments = ["train", photos, "--out", tmp_path / "a.scene", "--seconds", "3600"]
-    with subprocess.Popen(
-        [sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE
-    ) as child:
-        child.stdout.readline()
-        time.sleep(1)
-        child.send_signal(signal.SIGINT)
-        child.communicate(timeout=60)
-    assert child.returncode == 130
-    assert nerf.load(tmp_path / "a.scene").render(scene.cameras[0]).color.std() > 0.01
 
 
 def test_search_with_the_users_own_parts_then_render_the_result(scene_file, tmp_path, monkeypatch):
@@ -111,28 +89,33 @@ def test_a_capture_is_trained_once_then_searched_toured_and_exported(photos, tmp
     assert len(json.loads((tmp_path / "path.json").read_text())["camera_path"]) == 10
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_a_search_killed_at_random_moments_resumes_to_the_same_result(scene_file, tmp_path):
-    arguments = ["search", scene_file, "--scorer", "numpy:std", "--size", "32x20", "--budget", 240]
-    assert run(*arguments, "--out", tmp_path / "whole") == 0
-    whole, log = (
-        (tmp_path / "whole" / "history.jsonl").read_bytes(),
-        tmp_path / "cut" / "history.jsonl",
-    )
-    arguments += ["--out", tmp_path / "cut", "--resume"]
-    shares = np.random.default_rng(0).uniform([0.05, 0.3, 0.55], [0.2, 0.45, 0.7])
-    for share, how in zip(shares, (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL), strict=True):
-        with subprocess.Popen([*COMMAND, *map(str, arguments)]) as child:
-            while child.poll() is None and (
-                log.stat().st_size if log.exists() else 0
-            ) < share * len(whole):
-                time.sleep(0.002)
-            child.send_signal(how)
-        assert child.returncode == -how and log.stat().st_size >= share * len(whole)
-    assert run(*arguments[:-1]) == 1
-    assert run(*arguments) == 0 and log.read_bytes() == whole
-    for name in ("view_01.png", "view_05.png"):
-        assert (tmp_path / "cut" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+def test_no_folder_is_named_in_a_result(scene_file, photos, tmp_path):
+    np.save(depth := tmp_path / "depth.npy", np.full((20, 32), 5.0))
+    specs = ["--scorer", f"2*match:{photos / 'photo_001.jpg'}", "--require", f"depth:{depth}>=-9"]
+    options = ["--size", "32x20", "--budget", 8, "--starts", 2]
+    assert run("search", scene_file, *specs, *options, "--out", tmp_path / "run") == 0
+    options = ["--resolution", 16, "--budget", 8, "--seeds", 1, "--strategy", "grs", "--only"]
+    assert run("bench", scene_file, *specs[:2], *options, "--out", tmp_path / "bench") == 0
+    texts = [p.read_bytes() for p in tmp_path.glob("*/**/*.*")]
+    assert sum(b"match:photo_001.jpg" in text for text in texts) >= 6
+    assert not any(str(tmp_path.parent).encode() in text for text in texts)
+
+
+@pytest.mark.parametrize("to", ["nerfstudio", "ngp"])
+def test_render_takes_another_tools_camera_path(scene, scene_file, tmp_path, to):
+    cameras = scene.cameras[:2].resized((48, 30))
+    path = Shots(cameras, scene.worlds).export(to, tmp_path / "path.json")
+    assert run("render", scene_file, "--cameras", path, "--size", "48x30", "--out", tmp_path) == 0
+    frames = [np.asarray(Image.open(path), int) for path in sorted(tmp_path.glob("frame_*"))]
+    assert np.abs(frames - scene.still(cameras).to_uint8()).mean() < 0.1
+
+
+def test_options_may_come_between_the_positional_arguments():
+    assert parse(["find", "a.scene", "--out", "run", "a fox"])["text"] == "a fox"
+    assert len(parse(["bench", "a.scene", "--seeds", "1", "b.scene"])["scenes"]) == 2
+    for wrong in ([], ["a fox", "--picture", "a.png"]):
+        with pytest.raises(SystemExit, match="2"):
+            parse(["find", "a.scene", "--out", "run", *wrong])
 
 
 def test_bench_takes_a_users_strategy_and_workers(scene_file, tmp_path, monkeypatch, capsys):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -139,3 +140,106 @@ def test_training_rays_pass_through_their_pixels(tmp_path, fisheye):
     pixels = camera.project(camera.positions + drawn[:, DIRECTION : DIRECTION + 3])[0][0]
     assert pixels == pytest.approx(drawn[:, TARGET : TARGET + 2] * 255 + 0.5, abs=0.02)
     assert pixels.max(axis=0) == pytest.approx([39.5, 36.5], abs=0.02)
+
+
+def with_orientation(number):
+    (exif := Image.Exif())[0x0112] = number
+    return exif
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_oriented_as_a_png_is(tmp_path, orientation):
+    pixels = np.arange(96, dtype=np.uint8).reshape(4, 8, 3)
+    captures = []
+    for name in ("a.png", "a.tif"):
+        save(tmp_path / name, pixels, exif=with_orientation(orientation))
+        captures.append(describe(tmp_path, [name], w=8, h=4))
+        assert np.array_equal(captures[-1].read(0)[..., :3], pixels)
+    assert np.array_equal(captures[0].up, captures[1].up)
+
+
+def test_a_tiff_that_was_posed_upright_is_turned_once(tmp_path):
+    pixels = np.arange(96, dtype=np.uint8).reshape(4, 8, 3)
+    save(tmp_path / "a.tif", pixels, exif=with_orientation(6))
+    capture = describe(tmp_path, ["a.tif"], w=4, h=8)
+    assert np.array_equal(capture.read(0)[..., :3], np.rot90(pixels, -1))
+    assert capture.up == pytest.approx([0, 1, 0])
+
+
+def test_float_pixels_are_read_and_unknown_scales_are_refused(tmp_path):
+    save(tmp_path / "a.tif", np.full((4, 8), 0.4, np.float32))
+    assert describe(tmp_path, ["a.tif"]).read(0)[0, 0].tolist() == [102, 102, 102, 255]
+    for pixels, cause in [(np.float32(102), "from 102 to 102"), (np.uint16(4000), "12 of its 16")]:
+        save(tmp_path / "a.tif", np.full((4, 8), pixels))
+        with pytest.raises(InputError, match=f"a.tif: .*{cause}"):
+            describe(tmp_path, ["a.tif"]).read(0)
+
+
+@pytest.mark.parametrize("kind", ["grey.png", "grey.jpg", "white.png", "black.png", "deep.png"])
+def test_a_mask_means_the_same_however_it_was_saved(tmp_path, kind):
+    kept = np.hypot(*(np.indices((48, 64)) - 25)) > 15
+    level = kept * np.uint8(255)
+    layers = {"grey": level, "deep": kept * np.uint16(65535)}
+    layers |= {"white": np.dstack([level | 255, level]), "black": np.dstack([level * 0, level])}
+    save(tmp_path / kind, layers[kind[:-4]])
+    save(tmp_path / "a.png", grey(size=(64, 48)))
+    capture = describe(tmp_path, [{"file_path": "a.png", "mask_path": kind}])
+    assert np.array_equal(capture.read(0)[..., 3] > 0, kept)
+
+
+@pytest.mark.parametrize("name", ["masks/b.png", "masks/b.jpg.png", "masks_4/B.JPG"])
+def test_a_folder_of_masks_is_used_beside_any_poses(tmp_path, name):
+    row = [*np.column_stack([[0, -1, 0], [1, 0, 0], [0, 0, 1], (0, 0, 0), (4, 8, 9)]).ravel(), 1, 9]
+    np.save(tmp_path / "poses_bounds.npy", [row, row])
+    for path, level in {"images/a.jpg": 100, "images/b.jpg": 100, name: 0}.items():
+        save(tmp_path / path, grey(level))
+    for capture in nerf.read_capture(tmp_path), describe(tmp_path, ["images/a", "images/b"]):
+        assert [capture.read(i)[..., 3].max() for i in range(2)] == [255, 0]
+    (tmp_path / name).rename((tmp_path / name).with_stem("other"))
+    with pytest.warns(UserWarning, match="no mask is used"):
+        nerf.read_capture(tmp_path)
+
+
+@pytest.mark.parametrize("prefix", ["/content/drive/x/", "D:\\scans\\x\\", "./data/x/", "../x/"])
+def test_photos_are_found_after_their_capture_has_moved(tmp_path, prefix):
+    for name in ("images/a.png", "images/b.png", "labels/a.png"):
+        save(tmp_path / name, grey())
+    frames = [{"file_path": f"{prefix}images/a.png", "mask_path": f"{prefix}labels/a.png"}]
+    photos = describe(tmp_path, [*frames, f"{prefix}renamed/b.png"], fl_x=8).photos
+    found = [path.relative_to(tmp_path).as_posix() for path in (photos[0].mask, photos[1].path)]
+    assert found == ["labels/a.png", "images/b.png"]
+    with pytest.raises(
+        InputError, match=f"none of its 1 .*{re.escape(str(tmp_path))}.images.c.png"
+    ):
+        describe(tmp_path, [{"file_path": f"{prefix}images/c.png", "sharpness": 9}])
+
+
+def test_two_photos_are_never_taken_for_one(tmp_path):
+    save(tmp_path / "images" / "a.png", grey())
+    with pytest.raises(InputError, match="would both be"):
+        describe(tmp_path, ["left/a.png", "right/a.png"])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_any_wrong_value_is_an_input_error(tmp_path, spoiled):
+    save(tmp_path / "a.png", grey())
+    frame = {"file_path": "a.png", "mask_path": "a.png", "transform_matrix": POSE, "w": 8, "h": 4}
+    top = {"frames": [frame], "fl_x": 5, "y_fov": 40, "cx": 4, "k1": 0, "camera_model": "OPENCV"}
+    top |= {"scale": 1, "offset": [0, 0, 0], "aabb": [[0, 0, 0], [1, 1, 1]], "n_frames": 1}
+    top |= {"applied_transform": POSE, "applied_scale": 1, "train_filenames": ["a.png"]}
+    refused = 0
+    for wrong in spoiled(top):
+        (tmp_path / "transforms.json").write_text(json.dumps(wrong))
+        try:
+            nerf.read_capture(tmp_path)
+        except InputError as error:
+            refused += "transforms.json" in str(error)
+    assert refused > 100
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    save(tmp_path / "a.png", grey())
+    capture = describe(tmp_path, ["a.png"])
+    monkeypatch.setattr("nerf.capture.capture.to_srgb", lambda: None)
+    with pytest.raises(TypeError):
+        capture.read(0)

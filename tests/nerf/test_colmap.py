@@ -111,3 +111,14 @@ def test_real_models_agree_with_their_text_and_with_llff(data, tmp_path):
     )
     assert len(colmap) == 41 and np.allclose(colmap.poses, llff.poses, atol=1e-6)
     assert np.allclose(colmap.focal, llff.focal)
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "lens"), [(14, "SIMPLE_FISHEYE", [50]), (15, "FISHEYE", [50, 50])]
+)
+def test_plain_fisheyes_are_equidistant(tmp_path, number, name, lens):
+    packed = struct.pack(f"<QIIQQ{len(lens) + 2}d", 1, 7, number, 64, 48, *lens, 32, 24)
+    text = f"7 {name} 64 48 {' '.join(map(str, lens))} 32 24".encode()
+    for cameras in model(tmp_path, packed, IMAGES, "bin"), model(tmp_path, text, TEXTS[1], "txt"):
+        pixel = cameras["a b.png"].project([[np.tan(0.6) - 1, -2, -2]])[0][0, 0]
+        assert pixel == pytest.approx((32 + 50 * 0.6, 24), abs=0.01)

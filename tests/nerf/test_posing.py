@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import nerf
-from nerf.capture.transforms import write_transforms
+from nerf.capture.writing import write_transforms
 from nerf.posing import video
 from scene_search import Cameras, InputError, Shots, film, search
 
@@ -54,6 +54,20 @@ def test_bare_photos_of_any_kind_are_posed_once_and_stand_upright(fair, tmp_path
     assert np.allclose(copy.worlds.nerfstudio, capture.worlds.nerfstudio)
     monkeypatch.setattr(subprocess, "Popen", None)
     assert nerf.read_capture(tmp_path).cameras == capture.cameras
+
+
+def test_photos_in_a_folder_for_each_camera_are_posed_masked_and_mended(fair, tmp_path, cache):
+    for i, pixels in enumerate(fair.still(cameras := walk(12)).to_uint8()):
+        (folder := tmp_path / f"cam{i // 6}").mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{i % 6}.jpg", quality=95)
+    (tmp_path / "masks" / "cam1").mkdir(parents=True)
+    Image.new("L", (320, 240)).save(tmp_path / "masks" / "cam1" / "2.jpg.png")
+    before, capture = set(cache.glob("poses/*/kept/images.bin")), nerf.read_capture(tmp_path)
+    assert_same_turns(capture.cameras, cameras)
+    assert [i for i in range(12) if not capture.read(i).any()] == [8]
+    (model,) = set(cache.glob("poses/*/kept/images.bin")) - before
+    model.write_bytes(model.read_bytes()[:-9])
+    assert_same_turns(nerf.read_capture(tmp_path).cameras, cameras)
 
 
 def test_a_phone_video_gives_sharp_upright_evenly_exposed_frames(fair, tmp_path):

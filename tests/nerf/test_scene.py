@@ -1,5 +1,9 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +13,11 @@ from safetensors.numpy import save_file
 from scipy.spatial.transform import Rotation
 
 import nerf
-from nerf import explain, storage
+from nerf import explain
 from nerf.budget import Budget, decibels
 from nerf.training import psnr
 from scene_search import Cameras, InputError
+from scene_search import views as viewing
 
 
 def error(a, b):
@@ -50,6 +55,7 @@ def test_a_scene_keeps_its_training_photos_and_not_the_held_out_ones(scene, fair
 def test_a_saved_scene_renders_the_same(scene, scene_file):
     loaded, camera = nerf.load(scene_file), scene.cameras[3]
     assert loaded.cameras == scene.cameras and loaded.info == scene.info
+    assert loaded.id == scene.id
     assert np.array_equal(loaded.still(camera).color, scene.still(camera).color)
 
 
@@ -80,11 +86,11 @@ def test_saving_never_overwrites_by_accident_or_leaves_half_a_file(scene, tmp_pa
     with pytest.raises(InputError, match="exists"):
         scene.save(path)
 
-    def disk_full(arrays, temporary, metadata):
+    def disk_full(temporary, data):
         temporary.write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(storage, "save_file", disk_full)
+    monkeypatch.setattr(Path, "write_bytes", disk_full)
     with pytest.raises(OSError):
         scene.save(path, overwrite=True)
     assert [p.read_text() for p in tmp_path.iterdir()] == ["earlier"]
@@ -117,9 +123,10 @@ def test_ctrl_c_keeps_a_scene_that_can_be_continued(photos, monkeypatch, tmp_pat
         if budget.rays > 300_000:
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stopped:
         patch.setattr(Budget, "spend", interrupted)
-        nerf.train(photos, rays=3_000_000, holdout=8).save(tmp_path / "cut.scene")
+        nerf.train(photos, rays=3_000_000, holdout=8)
+    stopped.value.scene.save(tmp_path / "cut.scene")
     cut, test = nerf.load(tmp_path / "cut.scene"), nerf.read_capture(photos).split(8)[1]
     before = psnr(cut.render, test, cut.background)
     assert cut.info["interrupted"] and before > 15
@@ -154,22 +161,48 @@ def test_alpha_means_empty_and_a_mask_means_ignored(fair, photos, tmp_path):
     mask = np.full((100, 160), 255, np.uint8)
     mask[40:60, 70:90] = 0
     Image.fromarray(mask).save(folder / "mask.png")
-    for i, (frame, color) in enumerate(
-        zip(content["frames"], fair.render(fair.cameras).to_uint8(), strict=True)
-    ):
-        rgba = np.dstack([color, alpha[i] * np.uint8(255)])
-        if i % 2:
-            rgba[mask == 0], frame["mask_path"] = (255, 0, 255, 255), "mask.png"
-        frame["file_path"] = f"{i}.png"
-        Image.fromarray(rgba).save(folder / frame["file_path"])
-    (folder / "transforms.json").write_text(json.dumps(content))
 
-    scene = nerf.train(folder, rays=2_000_000)
-    views = scene.still(fair.cameras[1])
+    def trained(hidden, rays):
+        """With this colour in the masked pixels, and in the erased ones."""
+        for i, color in enumerate(fair.render(fair.cameras).to_uint8()):
+            rgba, frame = np.dstack([color, alpha[i] * np.uint8(255)]), content["frames"][i]
+            rgba[~alpha[i], :3] = hidden
+            if i % 2:
+                rgba[mask == 0], frame["mask_path"] = (*hidden, 255), "mask.png"
+            frame["file_path"] = f"{i}.png"
+            Image.fromarray(rgba).save(folder / frame["file_path"])
+        (folder / "transforms.json").write_text(json.dumps(content))
+        return nerf.train(folder, rays=rays)
+
+    views = trained((255, 0, 255), 2_000_000).still(fair.cameras[1])
     assert ((views.opacity[0] > 0.5) == alpha[1]).mean() > 0.95
     assert np.median(views.color[0][~alpha[1]]) > 0.99
-    for color in (views.color, scene.photo(1).color):
-        assert (np.abs(color - (1, 0, 1)).max(axis=-1) > 0.3).all()
+    # Not one bit of the field or of the stored photos depends on what was hidden.
+    assert trained((255, 0, 255), 200_000).id == trained((0, 255, 0), 200_000).id
+
+
+def test_a_large_still_is_made_in_bands_with_no_seam_and_little_memory(scene, monkeypatch):
+    camera = scene.cameras[0].resized((640, 400))
+    whole = scene.still(camera).to_uint8()
+    monkeypatch.setattr(viewing, "BAND_PIXELS", 640 * 7)
+    tracemalloc.start()
+    banded = scene.still(camera).to_uint8()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.abs(banded.astype(int) - whole).max() <= 1
+    assert peak < 30 * 640 * 400  # colour, depth and opacity take 20 bytes a pixel
+
+
+def test_several_threads_train_and_render_as_one_does(photos, scene, scene_file, tmp_path):
+    script = """
+import sys, numpy as np, nerf
+scene = nerf.load(sys.argv[1])
+np.save(sys.argv[3], scene.still(scene.cameras[0]).color)
+assert nerf.train(sys.argv[2], rays=2_500_000, holdout=8).info["psnr"] > 21
+"""
+    command = [sys.executable, "-c", script, scene_file, photos, tmp_path / "still.npy"]
+    subprocess.run(command, env=os.environ | {"NUMBA_NUM_THREADS": "3"}, check=True)
+    assert np.array_equal(np.load(tmp_path / "still.npy"), scene.still(scene.cameras[0]).color)
 
 
 def test_explanations_show_the_surface(scene, fair, photos, tmp_path):

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import nerf
 from nerf.splats import Gaussians, Splats, read_gaussians, reference
-from scene_search import Cameras, InputError, search
+from scene_search import Cameras, InputError, Shots, search
 from scene_search.cameras import unit
 from scene_search.transforms import to_frames
 
@@ -29,7 +29,7 @@ def cloud(count=400, terms=15):
     )
 
 
-def ply(g, drop=(), comment=""):
+def ply(g, drop=(), comment="", kind="float"):
     rest = g.harmonics.transpose(0, 2, 1).reshape(len(g), -1)
     groups = {"f_dc_": (g.colors - 0.5) / 0.28209479, "f_rest_": rest, "scale_": np.log(g.scales)}
     columns = dict(zip("xyz", g.positions.T, strict=True))
@@ -38,8 +38,9 @@ def ply(g, drop=(), comment=""):
         columns |= {f"{prefix}{i}": column for i, column in enumerate(values.T)}
     names = sorted(columns.keys() - set(drop))
     header = f"ply\nformat binary_little_endian 1.0\n{comment}element vertex {len(g)}\n"
-    header += "".join(f"property float {name}\n" for name in names) + "end_header\n"
-    return header.encode() + np.column_stack([columns[n] for n in names]).astype("<f4").tobytes()
+    header += "".join(f"property {kind} {name}\n" for name in names) + "end_header\n"
+    rows = np.column_stack([columns[name] for name in names])
+    return header.encode() + rows.astype("<f4" if kind == "float" else "<f8").tobytes()
 
 
 def spz(count=2):
@@ -139,13 +140,105 @@ def test_damage_is_an_input_error_or_a_finite_picture(tmp_path_factory, data, ki
         assert np.isfinite(scene.render(scene.cameras[0].resized((24, 24))).color).all()
 
 
-def test_an_spz_takes_the_cameras_of_its_ply(data, tmp_path):
+def test_an_spz_that_was_turned_over_takes_the_cameras_of_its_ply(data, tmp_path):
     (tmp_path / "a.spz").symlink_to(data / "splats" / "biker.spz")
     cameras = nerf.load(data / "splats" / "biker.compressed.ply").cameras
     (tmp_path / "cameras.json").write_text(json.dumps({"frames": to_frames(cameras)}))
-    assert np.allclose(
-        nerf.load(tmp_path / "a.spz").cameras.positions, cameras.positions * (1, -1, -1)
+    with pytest.warns(UserWarning, match="turned to match"):
+        scene = nerf.load(tmp_path / "a.spz")
+    assert np.allclose(scene.cameras.positions, cameras.positions * (1, -1, -1))
+    assert "turned" in scene.notes[0]
+
+
+def ball_as_spz(extension=b""):
+    """With nothing in its shape to say which way is up."""
+    fixed = np.round(cloud().positions * 4096).astype("<i4")[..., None].view("u1")[..., :3]
+    header = struct.pack("<4sII4B", b"NGSP", 2, 400, 0, 12, 2 * bool(extension), 0)
+    rest = bytes([200] * 400 + [128] * 1200 + [128] * 1200 + [128] * 1200)
+    return gzip.compress(header + fixed.tobytes() + rest + extension)
+
+
+@pytest.mark.parametrize("up", [(0, -1, 0), (0, 1, 0), (0, 0, 1)])
+def test_an_spz_keeps_its_plys_axes_and_real_cameras_outrank_a_guess(tmp_path, up):
+    (tmp_path / "a.spz").write_bytes(ball_as_spz())
+    guessed = nerf.load(tmp_path / "a.spz")
+    assert guessed.up.tolist() == [0, -1, 0] and "guessed to be (0, -1, 0)" in guessed.notes[0]
+    cameras = nerf.load(tmp_path / "a.spz", up=up).cameras
+    (tmp_path / "cameras.json").write_text(json.dumps({"frames": to_frames(cameras)}))
+    scene = nerf.load(tmp_path / "a.spz")
+    assert np.allclose(scene.cameras.poses, cameras.poses) and not scene.notes
+    assert scene.up == pytest.approx(up, abs=0.01)
+
+
+@pytest.mark.parametrize(("axes", "up"), [(4, [0, 1, 0]), (6, [0, -1, 0]), (12, [0, 0, 1])])
+def test_an_spz_may_state_its_axes(tmp_path, axes, up):
+    other = struct.pack("<II", 0xADBE0002, 12) + bytes(12)
+    (tmp_path / "a.spz").write_bytes(ball_as_spz(other + struct.pack("<III", 0xADBE0003, 4, axes)))
+    assert nerf.load(tmp_path / "a.spz").up.tolist() == up
+
+
+@pytest.mark.parametrize(
+    ("comment", "up"),
+    [
+        ("Vertical Axis: z", (0, 0, 1)),
+        ("Vertical Axis: y", (0, 1, 0)),
+        ("Vertical axis: y", (0, -1, 0)),
+        ("Vertical axis: z", (0, 0, 1)),
+        ("Vertical axis: 0 0 -1", (0, 0, 1)),
+        ("Vertical axis: 0.6 -0.8 0", (0.6, -0.8, 0)),
+    ],
+)
+def test_a_ply_may_state_up(tmp_path, comment, up):
+    (tmp_path / "a.ply").write_bytes(ply(cloud(), comment=f"comment {comment}\n"))
+    scene = nerf.load(tmp_path / "a.ply")
+    assert scene.up == pytest.approx(up) and not scene.notes
+
+
+@pytest.mark.parametrize(
+    ("comment", "antialiased"),
+    [
+        ("SplatRenderMode: mip", True),
+        ("antialiased 1", True),
+        ("postshot.anti_aliasing=1", True),
+        ("SplatRenderMode: default", False),
+        ("antialiased 0", False),
+    ],
+)
+def test_a_ply_may_be_marked_as_antialiased(tmp_path, comment, antialiased):
+    (tmp_path / "a.ply").write_bytes(ply(cloud(), comment=f"comment {comment}\n"))
+    color = nerf.load(tmp_path / "a.ply").render(CAMERA).color
+    right, wrong = (
+        np.abs(color - Splats(replace(cloud(), antialiased=mode)).render(CAMERA).color).max()
+        for mode in (antialiased, not antialiased)
     )
+    assert right < 0.005 < 0.02 < wrong
+
+
+def test_2d_gaussians_are_flat(tmp_path):
+    (tmp_path / "a.ply").write_bytes(ply(cloud(), ["scale_2"]))
+    flat = replace(cloud(), scales=cloud().scales * (1, 1, 1e-6))
+    color = nerf.load(tmp_path / "a.ply").render(CAMERA).color[0]
+    assert np.abs(color - reference.render(flat, CAMERA)[0]).max() < 0.005
+
+
+def test_map_coordinates_keep_their_digits(tmp_path):
+    shift = np.array([583_000, -40, 4_507_000.0])
+    far = replace(cloud(), positions=cloud().positions + shift)
+    (tmp_path / "a.ply").write_bytes(ply(far, kind="double"))
+    poses = CAMERA.poses.copy()
+    poses[:, :3, 3] += shift
+    color = nerf.load(tmp_path / "a.ply").render(CAMERA.replace(poses=poses)).color
+    assert np.abs(color - Splats(cloud()).render(CAMERA).color).max() < 0.005
+
+
+def test_the_id_changes_with_any_gaussian_and_cameras_export(tmp_path):
+    moved = cloud()
+    moved.positions[5, 0] += 0.01
+    scene = Splats(cloud())
+    assert scene.id == Splats(cloud()).id != Splats(moved).id
+    path = Shots(scene.cameras, scene.worlds).export("nerfstudio", tmp_path / "path.json")
+    first = json.loads(path.read_text())["camera_path"][0]["camera_to_world"]
+    assert np.allclose(first, scene.cameras.poses[0].ravel())
 
 
 def test_real_files_of_the_same_splats_agree(data):

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from scene_search import EGPS, GRS, InputError, Recipe, search
-from scene_search.bench import Task, bench, quick
+from scene_search.bench import Task, bench, quick, runner
 from scene_search.synthetic import Fair
 
 SCENE = Recipe(Fair, 0, photos=12, size=(320, 200))
@@ -80,10 +80,44 @@ assert "torch" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_lambdas_on_one_line_or_with_other_defaults_are_told_apart():
-    kinds = [lambda s, seed: GRS(s), lambda s, seed: EGPS(s)]
-    kinds += [lambda s, *, seed, k=k: EGPS(s, population=k) for k in (4, 5)]
-    assert len({Recipe(kind).key for kind in kinds}) == 4
+POWER, PATIENCE = 1, 99
+
+
+def tunable(views):
+    return quick.red(views) ** POWER
+
+
+class Fickle(GRS):
+    """Changes its ways late in a run, by a constant of its module."""
+
+    def propose(self, n):
+        return super().propose(n) / (2 if self._asked > PATIENCE else 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value"),
+    [(__name__, "POWER", 2), (__name__, "PATIENCE", 25), (runner.__name__, "code_of", str)],
+)
+def test_a_run_is_repeated_after_any_change(tmp_path, monkeypatch, module, name, value):
+    def run(out):
+        tasks = [Task("task", SCENE, tunable, OPTIONS)]
+        return bench(tasks, {"mine": Fickle}, seeds=1, budgets=[48], out=out).runs[0]
+
+    first = run(tmp_path)
+    assert run(tmp_path) == first
+    monkeypatch.setitem(globals() if module == __name__ else vars(runner), name, value)
+    again = run(tmp_path)
+    assert again["own_seconds"] != first["own_seconds"]
+    assert [p["score"] for p in again["curve"]] == [p["score"] for p in run(None)["curve"]]
+
+
+def test_a_damaged_run_is_repeated(tmp_path):
+    first = bench(TASKS[:1], ["grs"], out=tmp_path, **SMALL)
+    for path, length in zip(tmp_path.glob("runs/*"), (100, 20_000), strict=True):
+        path.write_bytes(path.read_bytes()[:length])
+    again = bench(TASKS[:1], ["grs"], out=tmp_path, **SMALL)
+    assert np.array_equal(again.figures["score"], first.figures["score"])
+    assert min(path.stat().st_size for path in tmp_path.glob("runs/*")) > 20_000
 
 
 def test_other_results_are_not_replaced(tmp_path):

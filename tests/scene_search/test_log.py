@@ -40,7 +40,7 @@ def test_an_interrupted_search_resumes_without_repeating_its_work(fair, tmp_path
     scorer = Counted()
     resumed = search(fair, scorer, log=Log(tmp_path / "log", resume=True), **options)
     assert resumed.cameras == search(fair, Counted(), **options).cameras
-    assert scorer.calls <= 50 - 30 + 8
+    assert scorer.calls <= 50 - 30 + 8 + 6  # the batch in hand, and the views that are checked
 
 
 @settings(max_examples=6)

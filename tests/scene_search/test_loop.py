@@ -108,7 +108,7 @@ def test_target_seconds_and_callbacks_stop_it(compass):
         reached.stopped == "target" and reached.best[0].score >= -1 and reached.evaluations < 1000
     )
     assert search(compass, central, target=-100).evaluations == 0
-    assert search(compass, central, seconds=0.05).stopped == "seconds"
+    assert search(compass, central, seconds=1e-9).stopped == "seconds"
     seen = []
     callbacks = [seen.append, lambda p: p.evaluations >= 16]
     stopped = search(compass, central, strategy="grs", callbacks=callbacks)

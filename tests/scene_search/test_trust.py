@@ -42,7 +42,7 @@ def test_coverage_ranks_views_by_their_true_error(fair, scene):
     assert spearmanr(-Coverage.of(scene)(cameras), errors)[0] > 0.4
 
 
-def test_an_object_is_not_blamed_for_its_empty_background(ring):
+def test_an_object_is_not_blamed_for_its_empty_background_but_must_be_in_view(ring):
     class Ball:
         cameras = ring.resized((200, 150))
 
@@ -53,7 +53,12 @@ def test_an_object_is_not_blamed_for_its_empty_background(ring):
             depth = np.where(square > 0, (-b - np.sqrt(square.clip(0))) / a, np.inf)
             return Views(cameras, np.ones_like(rays), depth, (square > 0) * 1.0)
 
-    assert Coverage.of(Ball())(Cameras.look_at((3, 1, 1), (0, 0, 0), size=(99, 99)))[0] > 0.8
+    targets = [(0, 0, 0), (-0.8, 2.3, 0), (3, 9, 1)]
+    cameras = Cameras.look_at((3, 1, 1), targets, size=(99, 99))
+    shown = np.isfinite(Ball().render(cameras).depth).mean(axis=(1, 2))
+    whole, sliver, nothing = Coverage.of(Ball())(cameras)
+    assert shown[1] > 0 == shown[2]
+    assert whole > 0.8 > sliver and nothing == 0
 
 
 def test_untrusted_views_cost_nothing_and_never_win_unless_raw(fair):

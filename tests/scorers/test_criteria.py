@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import scorers
 from scene_search import Cameras, InputError, PoseSpace, Survey, Views, search
+from scene_search.finals import cameras_of, ranked
 from scene_search.synthetic import portrait
 from scorers import Blend, Function, Require
 from scorers.pictures import resized
@@ -128,6 +129,22 @@ def test_a_blend_ignores_its_parts_scales(compass):
         scaled.best[0].score
     )
     assert plain.best[0].parts["x"] > 0 > plain.best[0].parts["y"]
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_blend_shows_its_parts_only_the_images_that_are_counted(fair, flat):
+    shown = []
+
+    def watched(image):
+        shown.append(image)
+        return 0 if flat else image.std()
+
+    result = search(fair, Blend(watched, np.mean), budget=40, size=(32, 20))
+    starts = sum(record.outcome != "untrusted" for record in result.start)
+    assert len(shown) == starts + result.evaluations == starts + 40
+    plain = [image.std() for image in fair.render(cameras_of(ranked(result.start))).color]
+    assert flat or [r.parts["watched"] for r in ranked(result.start)] == pytest.approx(plain)
+    assert ("did not vary" in result.summary()) == flat
 
 
 def test_no_view_that_breaks_a_constraint_is_returned(compass):

@@ -34,6 +34,16 @@ def test_a_thing_is_located_framed_as_ordered_and_indexed_once(square, tmp_path,
     )
 
     monkeypatch.setattr(Owl, "detect", None)
+    still = tmp_path / saved["frames"][0]["file_path"]
+    for order, wanted in (
+        ({"fill": 0.7}, (*place[0], 0.7)),
+        ({"place": (0.6, 0.5)}, (0.6, 0.5, *fill)),
+    ):
+        more = scorers.find(square, "a tree", like=still, **order)
+        (thing,) = more.found
+        assert np.allclose(thing.centre, result.found[0].centre) and more.space.size == (160, 90)
+        shot = outline(more.cameras[0], thing.centre, thing.radius)
+        assert (*shot[0][0], *shot[1]) == pytest.approx(wanted, abs=0.08)
     absent = scorers.find(square, "an aeroplane")
     assert (absent.status, absent.best) == ("not_found", [])
 
@@ -60,6 +70,21 @@ def test_exclusion_agrees_with_the_exact_masks(square):
     ]
     shown, clear = np.isin(square.labels(cameras), known).mean(axis=(1, 2)), exclude(views) == 1
     assert 5 < clear.sum() < 59 and shown[clear].max() < 0.005 < shown[~clear].mean()
+
+
+def test_an_exclusion_of_nothing_says_so_in_the_result(square):
+    scorer = scorers.Function(np.std) + scorers.Require(scorers.Exclude("an aeroplane", most=1))
+    with pytest.warns(UserWarning, match="excludes nothing"):
+        result = search(square, scorer, budget=24, size=(32, 20))
+    assert result.notes == ["exclude:an aeroplane found no such thing, so it excludes nothing."]
+
+
+def test_text_keeps_its_objective_on_a_small_budget_and_says_what_it_lacked(square, compass):
+    result = search(square, scorers.Text("a tree"), budget=12, starts=1, size=(64, 40), top=1)
+    assert result.best[0].parts["framing"] > 0.5 and result.evaluations == 12
+    assert "could check only 6 close-ups" in result.notes[0]
+    flat = search(compass, scorers.Text("a tree"), budget=1, starts=1)
+    assert "similarity alone" in flat.notes[0]
 
 
 def test_near_misses_change_a_colour_or_drop_a_detail():
