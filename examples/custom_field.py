@@ -1,6 +1,6 @@
 """Train a torch module of your own as a radiance field, bake it, and search the baked scene.
 
-Usage: python custom_field.py CAPTURE SECONDS
+Usage: python custom_field.py CAPTURE RAYS
 """
 
 import sys
@@ -26,5 +26,5 @@ class Voxels(nn.Module):
         return values[:, :3].sigmoid(), values[:, 3].clamp(max=10).exp()
 
 
-scene = nerf.train(sys.argv[1], model=Voxels(), seconds=float(sys.argv[2]))
+scene = nerf.train(sys.argv[1], model=Voxels(), rays=int(sys.argv[2]))
 print(search(scene.bake(leaves=200_000), np.std, budget=40, size=(96, 96)).summary())

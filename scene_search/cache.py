@@ -16,7 +16,6 @@ from pathlib import Path
 
 from scene_search.errors import InputError
 from scene_search.files import BusyError, locked, write_text
-from scene_search.identity import LENGTH
 
 KINDS = ("features", "poses", "scenes")
 _GIGABYTES = 5  # about forty scenes of rooms
@@ -67,9 +66,12 @@ def entry(kind: str, key: str, sources: Mapping[str, str] | None = None) -> Iter
 
 def forget_outdated(sources: Mapping[str, str]) -> None:
     """Remove what was made from these files before one of them was changed, masked or deleted."""
+    for kind in KINDS:
+        with suppress(OSError):
+            _make_private(cache_folder() / kind)
     for folder in _entries("scenes", "poses"):
         with suppress(OSError, ValueError):
-            if not folder.is_dir() or len(folder.name) != LENGTH:  # it does not say what it holds
+            if folder.is_file():  # a scene that does not say whose photos it holds
                 _remove(folder)
                 continue
             kept = json.loads((folder / _SOURCES).read_bytes())
@@ -82,8 +84,7 @@ def forget_outdated(sources: Mapping[str, str]) -> None:
 @contextmanager
 def _claimed(folder: Path, sources: Mapping[str, str] | None) -> Iterator[None]:
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-    if folder.parent.stat().st_mode & 0o077:
-        folder.parent.chmod(folder.parent.stat().st_mode & 0o700)
+    _make_private(folder.parent)
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(folder))
@@ -95,6 +96,11 @@ def _claimed(folder: Path, sources: Mapping[str, str] | None) -> Iterator[None]:
         if sources:
             write_text(folder / _SOURCES, json.dumps(sources))
         yield
+
+
+def _make_private(folder: Path) -> None:
+    if (mode := folder.stat().st_mode) & 0o077:
+        folder.chmod(mode & 0o700)
 
 
 @cache

@@ -141,6 +141,9 @@ class Problem:
             run.warm_start()
         clock.append(time.perf_counter())
         limit = math.inf if self.budget is None else self.budget - reserved
+        if log and log.searched and (more := self.scorer.looks + log.searched - limit) > 0:
+            limit += more  # a log of 0.1.0 may have left less for finalists; none of it is lost
+            reserved -= 0 if self.scorer.constraints else int(more)
         stopped = stopped or run.search(limit, seconds, target, callbacks)
         if stopped != "budget" and not self.scorer.constraints:
             reserved = min(reserved, self.reserved(run.evaluations, top))

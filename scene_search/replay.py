@@ -51,6 +51,12 @@ class Replay:
         """How many kept records have not been given yet."""
         return len(self._kept) - self._given
 
+    @property
+    def searched(self) -> int:
+        """How many evaluations the kept search made after its starting views."""
+        tried = (line for line in self._kept if line["phase"] == "search")
+        return sum(line.get("outcome") != "untrusted" for line in tried)
+
     def begin(self, settings: dict[str, Any], leads: Sequence[Lead]) -> None:
         """Raises ChangedError if the kept search had other settings."""
         self._header, self._leads, self._given = header_line(settings), leads, 0

@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     "ablation.py": ("capture 8 500 out", "no hierarchy"),
     "combine.py": ("room.scene 'a tree' out", "best of this batch"),
-    "custom_field.py": ("capture 1", "evaluations"),
+    "custom_field.py": ("capture 20000", "evaluations"),
     "custom_renderer.py": ("", "Improved"),
     "custom_scorer.py": ("", "Improved"),
     "property_test.py": ("", "passes"),

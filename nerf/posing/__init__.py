@@ -17,6 +17,7 @@ from PIL import ExifTags, Image
 from nerf.capture.capture import Capture, Photo, photos_in
 from nerf.capture.colmap import LEAST_POSED, LEAST_SHARE, read_model
 from nerf.capture.masks import with_masks
+from nerf.posing.kept import MODEL, is_whole, migrate, seal
 from scene_search._threads import cores, parallel
 from scene_search.cache import entry
 from scene_search.cameras import Cameras
@@ -28,7 +29,6 @@ from scene_search.worlds import Worlds
 MAX_UNPOSED = 2_000
 # Raised by hand, since new poses are another world, in which earlier results are wrong.
 _VERSION = 1
-_SEAL = "digest"
 _SIDE = 800  # of the copies that are matched
 _ADVICE = (
     "Walk around the subject instead of turning on one spot, move slowly in good light, and let "
@@ -45,15 +45,16 @@ def pose(source: Path, photos: Sequence[Path] | None, progress: bool | None) -> 
         )
     sources = {} if photos else {str(source.resolve()): digest(source)}
     with entry("poses", digest(_VERSION, photos or source), sources) as folder:
-        if not _whole(kept := folder / "kept"):
-            _check_pycolmap()
+        if not is_whole(kept := folder / "kept"):
             for leftover in folder.glob("*/"):
                 shutil.rmtree(leftover)
             with tempfile.TemporaryDirectory(dir=folder) as work:
-                _solve(source, photos, Path(work), progress)
-                (Path(work) / "kept" / _SEAL).write_text(_content(Path(work) / "kept"))
-                (Path(work) / "kept").rename(kept)
-        model = read_model(kept / "images.bin")
+                made = Path(work) / "kept"
+                if not migrate(photos or [source], made):
+                    _solve(source, photos, Path(work), progress)
+                seal(made)
+                made.rename(kept)
+        model = read_model(kept / MODEL)
         files = photos or photos_in(kept)
     by_number = {int(Path(name).stem): camera for name, camera in model.items()}
     posed = [Photo.open(files[i]) for i in sorted(by_number)]
@@ -69,17 +70,6 @@ def pose(source: Path, photos: Sequence[Path] | None, progress: bool | None) -> 
     )
 
 
-def _whole(kept: Path) -> bool:
-    """Whether a folder still holds just what was sealed into it."""
-    seal = kept / _SEAL
-    return seal.is_file() and seal.read_bytes() == _content(kept).encode()
-
-
-def _content(kept: Path) -> str:
-    files = (file for file in kept.iterdir() if not file.name.startswith((".", _SEAL)))
-    return digest({file.name: digest(np.fromfile(file, np.uint8)) for file in files})
-
-
 def _check_pycolmap() -> None:
     if not find_spec("pycolmap"):  # importing it can crash a process that has torch
         raise InputError(
@@ -91,6 +81,7 @@ def _check_pycolmap() -> None:
 
 def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bool | None) -> None:
     """Leave the model, and a video's frames, in `work`/kept."""
+    _check_pycolmap()
     (work / "kept").mkdir()
     kind = "photos" if photos else "frames"
     if photos is None:

@@ -1,5 +1,8 @@
+import hashlib
 import json
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +71,26 @@ def test_photos_in_a_folder_for_each_camera_are_posed_masked_and_mended(fair, tm
     (model,) = set(cache.glob("poses/*/kept/images.bin")) - before
     model.write_bytes(model.read_bytes()[:-9])
     assert_same_turns(nerf.read_capture(tmp_path).cameras, cameras)
+
+
+def test_poses_that_the_first_release_found_keep_their_world(tmp_path, monkeypatch, cache):
+    for i in range(8):
+        Image.new("RGB", (320, 240)).save(tmp_path / f"{i}.png")
+    stamped = [
+        (str(p), [(p.stat().st_size, p.stat().st_mtime_ns)]) for p in sorted(tmp_path.glob("*"))
+    ]
+    name = hashlib.sha256(repr([("poses 1", []), stamped]).encode()).hexdigest()[:20]
+    Shots(cameras := walk(8)).export("colmap", tmp_path / "model")
+    text = tmp_path / "model" / "images.txt"
+    text.write_text(re.sub(r"\S*?(\d+)\.png", lambda m: f"{int(m[1]) - 1}.jpg", text.read_text()))
+    (earlier := cache / "poses" / name).mkdir(parents=True)
+    convert = "import sys, pycolmap; pycolmap.Reconstruction(sys.argv[1]).write(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", convert, text.parent, earlier], check=True)
+    shutil.rmtree(text.parent)
+    monkeypatch.setattr(subprocess, "Popen", None)
+    for _ in range(2):
+        assert np.allclose(nerf.read_capture(tmp_path).cameras.poses, cameras.poses)
+    assert not earlier.exists()
 
 
 def test_a_phone_video_gives_sharp_upright_evenly_exposed_frames(fair, tmp_path):

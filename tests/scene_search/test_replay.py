@@ -75,7 +75,7 @@ def test_a_version_1_run_opens_and_resumes(tmp_path):
         main(["search", str(scene), *options.split(), "--trust=0", f"--out={run}", "--resume"]) == 0
     )
     now = (run / "history.jsonl").read_text().splitlines()
-    assert now[1:8] == lines[1:8]
+    assert now[1:9] == lines[1:9]
     assert np.allclose(Shots.read(run).cameras.poses[0], before.poses[0])
     assert json.loads(now[0])["scene_id"] == nerf.load(scene).id
 
