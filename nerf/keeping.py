@@ -28,6 +28,7 @@ class Keeper:
     def __init__(self, path: Path, overwrite: bool) -> None:
         self._path, self._overwrite, self._warned = path, overwrite, False
         self._checkpoint = path.with_name(f"{path.name}.checkpoint")
+        self._begun = self._replacing = False  # the file is part of this training, or another scene
 
     @classmethod
     @contextmanager
@@ -42,17 +43,18 @@ class Keeper:
 
     def unfinished(self, work: str | None, device: str | None) -> Scene | None:
         """What an earlier training with this digest got done before it was stopped."""
-        self._overwrite |= work is not None and _work_of(self._path) == work
-        check_free([self._path], self._overwrite)
-        for path in (self._checkpoint, self._path):
-            if work is not None and _work_of(path) == work:
-                with suppress(InputError):  # a damaged one only costs time
-                    return storage.read(path, device, None)
-        if self._checkpoint.exists():
-            message = (
-                f"{self._checkpoint} is not of this capture and settings, and will be replaced"
+        self._begun = work is not None and _work_of(self._path) == work
+        check_free([self._path], self._overwrite or self._begun)
+        self._replacing = self._path.exists() and not self._begun
+        ours = [path for path in (self._checkpoint, self._path) if work and _work_of(path) == work]
+        if self._checkpoint.exists() and self._checkpoint not in ours and not self._overwrite:
+            raise InputError(
+                f"{self._checkpoint} is not of this capture and settings; move it, or ask to "
+                "overwrite it"
             )
-            warnings.warn(message, stacklevel=1)
+        for path in ours:
+            with suppress(InputError):  # a damaged one only costs time
+                return storage.read(path, device, None)
         return None
 
     def checkpoint(self, scene: Scene) -> None:
@@ -64,16 +66,23 @@ class Keeper:
                 warnings.warn(f"the training so far is not being kept: {error}", stacklevel=1)
             self._warned = True
 
-    def finish(self, scene: Scene) -> None:
-        """Raises SaveError if the file cannot be written, or has appeared meanwhile."""
+    def finish(self, scene: Scene) -> Path:
+        """Save it, and say where. Half a training stays a checkpoint, rather than replace a scene.
+
+        Raises SaveError if the file cannot be written, or has appeared meanwhile.
+        """
+        aside = scene.info["interrupted"] and self._replacing
+        path = self._checkpoint if aside else self._path
         with uninterrupted():
             try:
-                storage.save(scene, self._path, self._overwrite)
+                storage.save(scene, path, self._overwrite or self._begun)
             except (OSError, InputError) as error:
                 failure = SaveError(str(error))
                 failure.scene = scene
                 raise failure from error
-            self._checkpoint.unlink(missing_ok=True)
+            if not aside:
+                self._checkpoint.unlink(missing_ok=True)
+        return path
 
 
 def rescue(scene: Scene, wanted: Path) -> Path | None:

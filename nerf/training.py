@@ -37,11 +37,11 @@ _MASKED = (
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during training. The scene so far is in `scene`."""
+    """Ctrl-C during training. The scene so far is in `scene`, and in the file `path`, if any."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, path: Path | None = None) -> None:
         super().__init__("training was stopped; this exception's `scene` has what it reached")
-        self.scene = scene
+        self.scene, self.path = scene, path
 
 
 def train(
@@ -83,10 +83,9 @@ def train(
             capture = read_capture(capture, progress=progress)
         run = _Training(capture, model, seconds, rays, downscale, holdout, resume, device, seed)
         scene = run.fit(keeper, progress)
-        if keeper:
-            keeper.finish(scene)
+        path = keeper.finish(scene) if keeper else None
     if scene.info["interrupted"]:
-        raise Interrupted(scene)
+        raise Interrupted(scene, path)
     return scene
 
 

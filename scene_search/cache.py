@@ -65,7 +65,7 @@ def entry(kind: str, key: str, sources: Mapping[str, str] | None = None) -> Iter
 
 
 def forget_outdated(sources: Mapping[str, str]) -> None:
-    """Remove what was made from these files before one of them was changed, masked or deleted."""
+    """Remove what these files gave before one was changed or masked, and scenes of lost files."""
     for kind in KINDS:
         with suppress(OSError):
             _make_private(cache_folder() / kind)
@@ -75,9 +75,10 @@ def forget_outdated(sources: Mapping[str, str]) -> None:
                 _remove(folder)
                 continue
             kept = json.loads((folder / _SOURCES).read_bytes())
-            shared = kept.keys() & sources.keys()
-            changed = any(kept[path] != sources[path] for path in shared)
-            if changed or (shared and not all(map(os.path.exists, kept.keys() - shared))):
+            changed = any(kept[path] != sources[path] for path in kept.keys() & sources.keys())
+            # Poses outlast a disk that is unplugged, since new ones would be another world.
+            gone = folder.parent.name == "scenes" and not all(map(os.path.exists, kept))
+            if changed or gone:
                 _remove(folder)
 
 

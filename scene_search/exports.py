@@ -16,7 +16,7 @@ from scene_search.camera_paths import NGP_AXES, as_trained
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError, blame
 from scene_search.fields import number, typed
-from scene_search.files import check_free, write_text
+from scene_search.files import check_free, locked, write_text
 from scene_search.signals import uninterrupted
 from scene_search.transforms import hoisted, read_cameras, read_frames, to_frames
 from scene_search.worlds import Worlds, moved, similarity
@@ -93,8 +93,9 @@ class Shots:
         else:
             writers = {"transforms": transforms, "nerfstudio": _nerfstudio, "ngp": _ngp}
             texts = {out: json.dumps(writers.get(to, _gltf)(shots), indent=1) + "\n"}
-        check_free(texts, overwrite)
-        with uninterrupted():  # a model's files belong together
+        check_free(texts, True)
+        with locked(next(iter(texts))), uninterrupted():  # a model's files belong together
+            check_free(texts, overwrite)
             for path, text in texts.items():
                 write_text(path, text)
         return out

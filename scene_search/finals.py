@@ -99,12 +99,10 @@ def rescore(
     finalists: Sequence[Record],
     look: Callable[[Cameras, float | None], list[Record]],
     looks: int,
-    *,
-    vetted: bool,
 ) -> list[Record | None]:
     """Each finalist with its steady score: the lower median of its share of the `looks`.
 
-    None stands for one that fails or, unless they are `vetted` already, breaks a constraint.
+    None stands for one that fails, or breaks a constraint.
     """
     rng, steady = np.random.default_rng(0), list[Record | None]()
     for place, record in enumerate(finalists):
@@ -120,7 +118,7 @@ def rescore(
         typical = middle[(count - 1) // 2]
         # A view at the very edge of a constraint is not blamed for a jitter that crosses it.
         unshaken = again[min(_SHAKES.index(0), count - 1)]
-        if typical.outcome == "failed" or (unshaken.outcome == "infeasible" and not vetted):
+        if typical.outcome == "failed" or unshaken.outcome == "infeasible":
             steady.append(None)
         else:
             steady.append(replace(record, score=typical.score, parts=typical.parts))

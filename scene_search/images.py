@@ -49,14 +49,25 @@ def to_srgb(image: Image.Image) -> Image.Image:
     return transform.apply(image) if transform else image
 
 
-def read_mask(image: Image.Image) -> Array:
-    """(H, W) bool: the pixels that are set, which is to say neither black nor transparent."""
-    lossy = image.format not in ("PNG", "TIFF", "BMP", "GIF")
-    rgba = np.asarray(image.convert("RGBA"))
-    level, opaque = rgba[..., :3].max(axis=-1), rgba[..., 3] > 127
-    if not opaque.all() and not level[opaque].any():  # drawn in black, on nothing
-        return opaque
-    return opaque & (level > (level.max() // 2 if lossy else 0))
+def ignored_by(mask: Image.Image, *, painted: bool) -> Array:
+    """(H, W) bool: the pixels that a mask removes, which are its black or transparent ones.
+
+    Args:
+        painted: it has the opposite sense, and removes whatever is drawn on it.
+    """
+    lossy = mask.format not in ("PNG", "TIFF", "BMP", "GIF")
+    rgba = np.asarray(mask.convert("RGBA"))
+    level, alpha = rgba[..., :3].max(axis=-1), rgba[..., 3]
+    lit, drawn = level > (level.max() // 2 if lossy else 0), alpha > 0
+    only_black = drawn.any() and not drawn.all() and not lit[drawn].any()
+    if painted:
+        return drawn if only_black else drawn & lit
+    if only_black:
+        raise InputError(
+            "the mask is black on a transparent ground, and either could mean what to ignore; "
+            "make what is kept white"
+        )
+    return ~lit | (alpha <= 127)
 
 
 def _grey_levels(values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,8 @@ from scene_search.scoring import Sum
 from scene_search.space import PoseSpace
 from scene_search.views import for_scoring
 
+_ONE_SIZE = "A constraint failed on pictures of the delivered size, so smaller stills were checked."
+
 
 class Jury:
     """Checks finalists against the scorer's constraints as delivered, and then re-scores them.
@@ -27,6 +30,7 @@ class Jury:
     Attributes:
         best: the views to return. Each group's first comes before any group's second.
         baseline: the best training pose, judged as the finalists are.
+        rescored: whether there were evaluations enough for that.
         looks: a record for each evaluation that it made. A check has no score.
     """
 
@@ -42,26 +46,35 @@ class Jury:
         self._evaluator, self._space, self._log = evaluator, space, log
         self._allowance, self._raw = allowance, raw
         self._constraints = Sum([(1.0, each) for each in evaluator.scorer.constraints])
-        self._checks: dict[int, Record] = {}  # by the id of a finalist's camera
+        terms = Sum([(1.0, evaluator.scorer)]).terms
+        wanted = Sum([(w, part) for w, part in terms if part.weighs or not part.constraints])
+        self._objective = wanted if self._constraints.terms else None  # what is re-scored
+        self._steady: dict[int, Record | None] = {}  # by the id of a camera; None if it failed
+        self._checks: dict[int, Record] = {}  # likewise
         self.best, self.looks, self.notes = list[Record](), list[Record](), list[str]()
         self.baseline: Record | None = None
+        self.rescored = False
 
     def choose(
         self, groups: Sequence[Sequence[Record]], starts: Sequence[Record], top: int
     ) -> None:
         """Find the `top` views of each group, and the best of `starts` to compare them with."""
         finalists, compared = self._shortlist(groups, starts, top)
+        everyone = {id(r.camera): r for group in (compared, *finalists) for r in group}
+        self.rescored = any(finalists) and not self._raw and self._left >= len(everyone)
+        if self.rescored:  # none gets a steady score unless all can
+            self._rescore(compared, math.ceil(self._left / len(everyone)))
+            waiting = {key: r for key, r in everyone.items() if key not in self._steady}
+            self._rescore_runners_up(starts, waiting)
+            self._rescore(list(waiting.values()), self._left)
+        else:
+            self._steady |= everyone
+
+        self.baseline = next(iter(self._judged(starts)), None)
+        rivals = compared if self._constraints.terms else starts  # only checked ones are returned
         allowed = {id(record.camera) for group in groups for record in group}
-        everyone = [record for group in finalists for record in group]
-        extra = [record for record in compared if all(record is not r for r in everyone)]
-        steady = self._steady(everyone, extra)
-
-        def judged(records: Sequence[Record]) -> list[Record]:
-            return ranked([steady[id(r.camera)] for r in records if id(r.camera) in steady])
-
-        self.baseline = next(iter(judged(starts)), None)
-        rivals = [record for record in extra if id(record.camera) in allowed]
-        kept = [distinct(judged(group + rivals), self._space, top) for group in finalists]
+        rivals = [record for record in rivals if id(record.camera) in allowed]
+        kept = [distinct(self._judged(group + rivals), self._space, top) for group in finalists]
         self.best = [group[rank] for rank in range(top) for group in kept if rank < len(group)]
         if broken := sum(check.outcome != "scored" for check in self._checks.values()):
             self.notes.append(
@@ -85,16 +98,29 @@ class Jury:
             finalists.append(vet(ranked(group), self._passes, space, count, looks))
         return finalists, compared
 
-    def _steady(self, finalists: list[Record], extra: list[Record]) -> dict[int, Record]:
-        """By the id of its camera, each with its steady score. None gets one unless all can."""
-        everyone: Sequence[Record | None] = extra + finalists
-        if finalists and not self._raw and self._left >= len(extra + finalists):
-            vetted = bool(self._constraints.terms)
-            everyone = rescore(extra + finalists, self._look, self._left, vetted=vetted)
-        steady = {id(record.camera): record for record in everyone if record}
-        for key in steady.keys() & self._checks.keys():
-            steady[key] = replace(steady[key], parts=steady[key].parts | self._checks[key].parts)
-        return steady
+    def _rescore(self, records: Sequence[Record], looks: int) -> None:
+        for record, steady in zip(records, rescore(records, self._look, looks), strict=True):
+            self._steady[id(record.camera)] = steady
+
+    def _rescore_runners_up(self, starts: Sequence[Record], waiting: dict[int, Record]) -> None:
+        """If the best training pose owed its place to luck, one of the next is the baseline."""
+        others = [record for record in ranked(starts) if id(record.camera) not in self._steady]
+        for record in others[: max(self._allowance // 8, 1)]:
+            outdone = any(steady.score >= record.score for steady in self._judged(starts))
+            if outdone or id(record.camera) in waiting or self._left <= len(waiting):
+                return
+            if id(record.camera) not in self._checks:  # or else it broke a constraint
+                self._rescore([record], 1)
+
+    def _judged(self, records: Sequence[Record]) -> list[Record]:
+        """Those that have a steady score, best first, with the parts that were checked too."""
+        judged = []
+        for record in records:
+            if steady := self._steady.get(id(record.camera)):
+                check = self._checks.get(id(record.camera), record)
+                parts = record.parts | check.parts | (steady.parts if self.rescored else {})
+                judged.append(replace(steady, parts=parts))
+        return ranked(judged)
 
     @property
     def _left(self) -> int:
@@ -104,7 +130,12 @@ class Jury:
         """Whether the picture that would be delivered meets every constraint."""
 
         def check(cameras: Cameras) -> list[Record]:
-            records = self._evaluator.again(cameras, record.coverage, self._constraints)
+            again = partial(self._evaluator.again, coverage=record.coverage, part=self._constraints)
+            try:
+                records = again(cameras)
+            except (ValueError, RuntimeError):  # NumPy's and torch's, for an unexpected shape
+                records = again(record.camera)
+                self.notes.append(_ONE_SIZE)
             return [replace(each, score=np.nan) for each in records]
 
         if id(record.camera) not in self._checks:
@@ -113,7 +144,8 @@ class Jury:
         return self._checks[id(record.camera)].outcome == "scored"
 
     def _look(self, cameras: Cameras, coverage: float | None) -> list[Record]:
-        return self._logged(cameras, partial(self._evaluator.again, coverage=coverage))
+        again = partial(self._evaluator.again, coverage=coverage, part=self._objective)
+        return self._logged(cameras, again)
 
     def _logged(self, cameras: Cameras, evaluate: Evaluate) -> list[Record]:
         records = self._log.records("final", cameras, evaluate) if self._log else evaluate(cameras)

@@ -150,6 +150,8 @@ class Problem:
         jury = self.finalists(run.history, top, reserved, log)
         times = [self.seconds, *np.diff([*clock, time.perf_counter()]).tolist()]
         notes = [*getattr(self.scene, "notes", ()), *self.scorer.notes, *jury.notes]
+        if jury.best and not (jury.rescored or self.raw or self.scorer.answers):
+            notes.append("Too few evaluations were left to re-score the views; luck may count.")
         return Result(
             renderer=self.scene,
             scorer=self.scorer,

@@ -1,5 +1,7 @@
+import itertools
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -99,3 +101,10 @@ def spoiled():
                 yield copy
 
     return copies
+
+
+@pytest.fixture
+def ticking(monkeypatch):
+    """Training's clock moves on by a fixed step each time that it is read."""
+    clock = SimpleNamespace(perf_counter=itertools.count(0, 0.01).__next__)
+    monkeypatch.setattr("nerf.budget.time", clock)

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from scene_search.cameras import Array, Cameras
 from scene_search.errors import InputError
 from scene_search.identity import digest
-from scene_search.images import open_image, read_mask, to_srgb
+from scene_search.images import ignored_by, open_image, to_srgb
 from scene_search.up import estimate_up
 from scene_search.worlds import Worlds
 
@@ -87,12 +87,12 @@ class Photo:
         rgba = np.array(image.resize(size, Image.Resampling.BOX).convert("RGBA"))
         if image.mode == "RGBA":
             rgba[rgba[..., 3] <= 1] = (0, 0, 0, 1)
-        for path, ignore_set in ((self.mask, False), (self.exclusion, True)):
+        for path, painted in ((self.mask, False), (self.exclusion, True)):
             if path:
                 with open_image(path) as mask:
                     if abs(math.log(mask.width / mask.height * size[1] / size[0])) > 0.1:
                         raise InputError(f"the mask is not the shape of {self.path.name}")
-                    ignored = read_mask(mask) == ignore_set
+                    ignored = ignored_by(mask, painted=painted)
                 share = Image.fromarray(ignored.astype(np.float32))
                 rgba[np.asarray(share.resize(size, Image.Resampling.BOX)) > 0] = 0
         return rgba

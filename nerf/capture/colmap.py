@@ -104,7 +104,8 @@ def read_colmap(models: list[Path], folder: Path) -> Capture:
             f"{path}: it poses only {len(photos)} of {offered} photos; remove the rest to use it"
         )
     joined, held_out = Cameras.concatenate(fitted), np.zeros(len(photos), bool)
-    return Capture(joined, with_masks(photos, home), held_out, Worlds.of_colmap(joined), offered)
+    masked = with_masks(photos, home, or_above=True)
+    return Capture(joined, masked, held_out, Worlds.of_colmap(joined), offered)
 
 
 def _beside(images: Path) -> Path:

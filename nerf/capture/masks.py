@@ -14,15 +14,18 @@ _FOLDERS = re.compile(r"masks(_\d+)?")
 _PHOTO_FOLDERS = re.compile(r"images(_\d+)?|input")
 
 
-def with_masks(photos: Sequence[Photo], root: Path) -> tuple[Photo, ...]:
+def with_masks(photos: Sequence[Photo], root: Path, *, or_above: bool = False) -> tuple[Photo, ...]:
     """The photos under `root`, each with any `dynamic_mask_` beside it or mask in `masks`.
 
     A mask has its photo's name, with any image's extension added or put in place of its own.
+
+    Args:
+        or_above: `masks` may be beside `root`, whatever that is called.
     """
     root = root.absolute()
-    root = root.parent if _PHOTO_FOLDERS.fullmatch(root.name) else root
-    stated = any(photo.mask for photo in photos)
-    masks = {} if stated else _masks_in(root)
+    if _PHOTO_FOLDERS.fullmatch(root.name) or (or_above and not _masks_in(root)):
+        root = root.parent
+    masks = {} if all(photo.mask for photo in photos) else _masks_in(root)
     masked = []
     for photo in photos:
         exclusion = photo.path.with_name(f"{EXCLUSION}{photo.path.stem}.png")

@@ -96,6 +96,8 @@ def _read_entries(path: Path) -> tuple[Frame, list[tuple[Cameras, Photo, bool]]]
             photo = replace(Photo.open(file, stated_size(frame)), transparent=transparent)
             if mask := typed(frame, "mask_path", str, ""):
                 photo = replace(photo, mask=find_photo(path.parent, mask, or_images=False)[0])
+                if photo.mask == file and _name(mask) != name:  # only the path's ending fits
+                    raise FileNotFoundError(f"{path.parent / _name(mask)} not found")
             held_out = name not in train and (name in test or name in val)
             if held_out or not train or name in train:
                 entries.append((frame_camera(frame, photo.size), photo, held_out))

@@ -33,10 +33,16 @@ def write_transforms(capture: Capture, folder: Path, overwrite: bool) -> Path:
 
     The copies are in sRGB, with masked and erased pixels blank, and no metadata but orientation.
     """
-    if any(photo.path.resolve().is_relative_to(folder.resolve()) for photo in capture.photos):
-        raise InputError(f"{folder} holds the capture itself; choose another folder")
+    _check_apart(capture, folder)
     masked = any(photo.mask or photo.exclusion for photo in capture.photos)
-    with posed_files(folder).replacing(overwrite) as stage:
+    listed = (folder / LISTING).read_bytes() if (folder / LISTING).is_file() else b""
+
+    def foreign(path: Path) -> bool:
+        """Whether the earlier `transforms.json` has nothing to do with a file."""
+        name = path.relative_to(folder).as_posix().replace(f"images/{EXCLUSION}", "masks/")
+        return name != LISTING and f'"{name}"'.encode() not in listed
+
+    with posed_files(folder).replacing(overwrite, spared=foreign) as stage:
         for name in ("images", "masks") if masked else ("images",):
             (stage / name).mkdir()
         files = parallel(lambda i: _write_photo(capture, i, stage, masked), range(len(capture)))
@@ -45,6 +51,14 @@ def write_transforms(capture: Capture, folder: Path, overwrite: bool) -> Path:
         top = {"camera_model": model} | _cube(capture) | _split(capture, frames)
         write_text(stage / LISTING, json.dumps(top | hoisted(frames, _LENS), indent=1))
     return folder / LISTING
+
+
+def _check_apart(capture: Capture, folder: Path) -> None:
+    """Raise InputError if any of the capture's files is in `folder`, even through a link."""
+    places = {(folder / name).resolve() for name in ("", "images", "masks")}
+    files = (file for p in capture.photos for file in (p.path, p.mask, p.exclusion) if file)
+    if any(not places.isdisjoint(file.resolve().parents) for file in files):
+        raise InputError(f"{folder} holds the capture itself; choose another folder")
 
 
 def _write_photo(capture: Capture, index: int, folder: Path, masked: bool) -> Frame:

@@ -65,7 +65,7 @@ class _Watched(Evaluator):
     def again(
         self, cameras: Cameras, coverage: float | None = None, part: Criterion | None = None
     ) -> list[Record]:
-        if (key := digest(cameras.arrays(), part is None)) not in self._seen:
+        if (key := digest(cameras.arrays(), part and part.name)) not in self._seen:
             self._seen[key] = super().again(cameras, coverage, part)
         return self._seen[key]
 

@@ -18,7 +18,7 @@ from nerf.loading import trained_with_file
 from scene_search import InputError, Recipe
 from scene_search import bench as benching
 from scene_search._threads import cores
-from scene_search.errors import needs_extra
+from scene_search.errors import blame, needs_extra
 from scorers.names import without_folders
 
 PAPER = ["egps", "pibs", "grs"]
@@ -45,9 +45,9 @@ def bench(
     strategies = dict.fromkeys((strategy or ["scout"] * (not paper)) + PAPER * (not only))
     options |= {"raw": True} if paper else {"zoom": (1, 3)}
     tasks, stems = [], [path.stem for path in scenes]
-    for number, path in enumerate(scenes, 1):
+    for number, (path, file) in enumerate(zip(scenes, _scene_files(scenes), strict=True), 1):
         name = path.stem if stems.count(path.stem) == 1 else f"{path.stem} {number}"
-        scene, specs = _scene(path, device), scorer or CRITERIA
+        scene, specs = Recipe(nerf.load, file.absolute(), device=device), scorer or CRITERIA
         labels = [without_folders(spec) for spec in specs]
         for place, (spec, label) in enumerate(zip(specs, labels, strict=True), 1):
             label += f" {place}" * (labels.count(label) > 1)
@@ -65,12 +65,15 @@ def bench(
     print(f"{results.markdown() if paper else results}\nSee {out / 'report.html'}")
 
 
-def _scene(path: Path, device: str | None) -> Recipe:
-    if is_capture(path):  # trained here, so that every worker has the same scene
-        if not (file := trained_with_file(path, None)[1]):
-            raise InputError(f"there is no room to keep the scene of {path} for the bench")
-        path = file
-    return Recipe(nerf.load, path.absolute(), device=device)
+def _scene_files(paths: list[Path]) -> list[Path]:
+    """Captures are trained here, so that every worker has the same scene."""
+    for path in paths:
+        with blame(str(path)):
+            path.stat()
+    files = [trained_with_file(path, None)[1] if is_capture(path) else path for path in paths]
+    if len(kept := [file for file in files if file and file.exists()]) < len(paths):
+        raise InputError("the cache has no room for these captures' scenes; train them to files")
+    return kept
 
 
 @contextmanager

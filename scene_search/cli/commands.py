@@ -49,7 +49,7 @@ def train(
             photos = posed(capture)
             scene = nerf.train(photos, resume=earlier, out=out, overwrite=overwrite, **options)
     except nerf.Interrupted as stopped:
-        scene = stopped.scene
+        scene, out = stopped.scene, stopped.path or out
     except nerf.SaveError as error:
         if place := rescue(error.scene, out):
             raise InputError(f"{error}. The scene is saved as {place} instead") from error

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from scene_search.errors import InputError
 from scene_search.plugins import load_attribute
@@ -63,7 +64,15 @@ def hints_for(factory: Factory) -> set[str]:
 def describe_strategy(strategy: str | Factory) -> str:
     """A name for reports, with any parameters that a partial sets."""
     if isinstance(strategy, partial):
-        settings = ", ".join(f"{key}={value!r}" for key, value in strategy.keywords.items())
+        settings = ", ".join(
+            f"{key}={_shareable(value)!r}" for key, value in strategy.keywords.items()
+        )
         settings = re.sub(r" at 0x[0-9a-fA-F]+", "", settings)  # an address changes with each run
         return f"{describe_strategy(strategy.func)}({settings})"
     return strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "custom")
+
+
+def _shareable(value: object) -> object:
+    """A file by its name alone, since results get shared."""
+    is_path = isinstance(value, Path) or (isinstance(value, str) and Path(value).is_absolute())
+    return Path(str(value)).name if is_path else value

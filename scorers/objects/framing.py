@@ -75,6 +75,16 @@ class Shot:
                 pending = pending[survey.coverage(tried) < TRUST]
         return Cameras.concatenate(chosen)
 
+    def misses(self, camera: Cameras, centre: Array, radius: float) -> dict[str, str]:
+        """By attribute, words for where one camera's framing of a sphere is plainly not this."""
+        place, fill = (part[0] for part in outline(camera, centre, radius))
+        misses = {}
+        if not 0.8 <= fill / self.fill <= 1.25:
+            misses["fill"] = f"a fill of {fill:.2f}, not {self.fill:g}"
+        if np.hypot(*(place - self.place)) > 0.1:
+            misses["place"] = f"its middle at ({place[0]:.2f}, {place[1]:.2f})"
+        return misses
+
     def fit(self, cameras: Cameras, lead: Lead) -> Array:
         """(N,) from 0 to 1: how nearly each camera gives the lead this size and place."""
         place, fill = outline(cameras, lead.centre, lead.radius)

@@ -14,6 +14,7 @@ from scipy import special
 from scene_search.cameras import Array, Cameras, unit
 from scene_search.coverage import Coverage
 from scene_search.errors import InputError
+from scene_search.evaluate import Record
 from scene_search.log import Log
 from scene_search.loop import search
 from scene_search.result import Result
@@ -142,6 +143,8 @@ class Object(Criterion):
             best = np.argsort(-evidence, kind="stable")[: np.count_nonzero(evidence)]
             sphere = candidate.centre, candidate.radius
             cameras = ready.shot.cameras(survey, photos[best], *sphere)
+            if self.like is not None:  # the one view that is known to have been good
+                cameras = Cameras.concatenate([cameras, self.like])
             ready._sides[Lead(*sphere, float(special.expit(odds)), cameras)] = (
                 photos.positions,
                 evidence,
@@ -168,6 +171,20 @@ class Object(Criterion):
         cosine = unit(cameras.positions - lead.centre) @ unit(positions - lead.centre).T
         nearness = np.exp((cosine - 1) / np.radians(20) ** 2)
         return (nearness * (evidence / evidence.max()) ** 0.3).max(axis=1)
+
+    def misses(self, best: Sequence[Record]) -> list[str]:
+        """A sentence for each thing whose best view lacks the `fill` or `place` that was given."""
+        sentences = []
+        for number, lead in enumerate(self.located, 1):
+            if record := next((each for each in best if each.subject is lead), None):
+                sphere = lead.centre, lead.radius
+                misses = self.shot.misses(record.camera, *sphere)
+                if wrong := [words for name, words in misses.items() if name in self._ordered]:
+                    sentences.append(
+                        f"Thing {number} has {', and '.join(wrong)}: the search found no nearer "
+                        "framing that the photos vouch for."
+                    )
+        return sentences
 
     def marks(self, view: Views) -> list[Mark]:
         shown = [lead for lead in self.located if clarity(view, lead.centre, lead.radius) > 0.01]
@@ -264,7 +281,7 @@ def find(
     """
     scorer = Object(text, picture=picture, **options)
     budget = max(4 * scorer.needs, 128) + 48 * (max(views, 1) - 1)
-    return search(
+    result = search(
         scene,
         scorer,
         budget=budget,
@@ -276,3 +293,6 @@ def find(
         log=log,
         progress=progress,
     )
+    assert isinstance(result.scorer, Object)
+    result.notes.extend(result.scorer.misses(result.best))
+    return result

@@ -26,7 +26,7 @@ def test_help_loads_no_heavy_library():
     assert "train" in shown.stdout and "numpy" not in shown.stderr
 
 
-def test_train_prints_one_object_and_leaves_the_capture_alone(photos, tmp_path, capsys):
+def test_train_prints_one_object_and_leaves_the_capture_alone(photos, tmp_path, capsys, ticking):
     before, out = sorted(photos.iterdir()), tmp_path / "new" / "a.scene"
     assert run("train", photos, "--out", out, "--seconds", 1, "--holdout", 8, "--json") == 0
     figures = json.loads(capsys.readouterr().out)

@@ -143,7 +143,7 @@ def test_a_second_search_on_a_folder_is_refused(scene_file, tmp_path, monkeypatc
 
 
 @pytest.fixture
-def training(photos, tmp_path):
+def training(photos, tmp_path, ticking):
     return ["train", photos, "--out", tmp_path / "a.scene", "--seconds", 0.2, "--downscale", 4]
 
 

@@ -175,12 +175,12 @@ def test_float_pixels_are_read_and_unknown_scales_are_refused(tmp_path):
             describe(tmp_path, ["a.tif"]).read(0)
 
 
-@pytest.mark.parametrize("kind", ["grey.png", "grey.jpg", "white.png", "black.png", "deep.png"])
+@pytest.mark.parametrize("kind", ["grey.png", "grey.jpg", "white.png", "deep.png"])
 def test_a_mask_means_the_same_however_it_was_saved(tmp_path, kind):
     kept = np.hypot(*(np.indices((48, 64)) - 25)) > 15
     level = kept * np.uint8(255)
     layers = {"grey": level, "deep": kept * np.uint16(65535)}
-    layers |= {"white": np.dstack([level | 255, level]), "black": np.dstack([level * 0, level])}
+    layers |= {"white": np.dstack([level | 255, level])}
     save(tmp_path / kind, layers[kind[:-4]])
     save(tmp_path / "a.png", grey(size=(64, 48)))
     capture = describe(tmp_path, [{"file_path": "a.png", "mask_path": kind}])
@@ -243,3 +243,40 @@ def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr("nerf.capture.capture.to_srgb", lambda: None)
     with pytest.raises(TypeError):
         capture.read(0)
+
+
+@pytest.mark.parametrize("paint", [(0, 0, 0, 255), (255, 0, 0, 100)])
+@pytest.mark.parametrize("ground", [0, 255])
+def test_what_is_painted_over_on_a_clear_layer_is_never_shown(tmp_path, paint, ground):
+    layer = np.full((4, 8, 4), (ground, ground, ground, 0), np.uint8)
+    layer[:, :3] = paint
+    save(tmp_path / "a.png", grey())
+    save(tmp_path / "dynamic_mask_a.png", layer)
+    assert (describe(tmp_path, ["a.png"]).read(0)[0, :, 3] > 0).tolist() == [0] * 3 + [1] * 5
+    (tmp_path / "dynamic_mask_a.png").rename(tmp_path / "mask.png")
+    capture = describe(tmp_path, [{"file_path": "a.png", "mask_path": "mask.png"}])
+    if any(paint[:3]):
+        assert not capture.read(0)[:, :3].any()
+    else:
+        with pytest.raises(InputError, match="mask.png.*black on a transparent ground"):
+            capture.read(0)
+
+
+def test_a_missing_mask_is_not_mistaken_for_its_photo_and_others_are_still_sought(tmp_path):
+    for name in ("a.png", "b.png", "masks/b.png"):
+        save(tmp_path / name, grey())
+    frames = [{"file_path": "a.png", "mask_path": "labels/a.png"}, "b.png"]
+    with pytest.raises(InputError, match="labels.a.png not found"):
+        describe(tmp_path, frames)
+    save(tmp_path / "labels/a.png", grey())
+    masks = [photo.mask for photo in describe(tmp_path, frames).photos]
+    assert masks == [tmp_path / "labels/a.png", tmp_path / "masks/b.png"]
+
+
+def test_colmaps_masks_may_lie_beside_a_folder_of_any_name(tmp_path):
+    for name in ("shots/a.png", "masks/a.png.png"):
+        save(tmp_path / name, grey())
+    (model := tmp_path / "shots/sparse/0").mkdir(parents=True)
+    (model / "cameras.txt").write_text("1 PINHOLE 8 4 6 6 4 2\n")
+    (model / "images.txt").write_text("1 1 0 0 0 0 0 0 1 a.png\n\n")
+    assert nerf.read_capture(tmp_path / "shots").photos[0].mask == tmp_path / "masks/a.png.png"

@@ -152,3 +152,28 @@ def test_a_full_cache_does_not_cost_the_training(photos, trainings, monkeypatch)
     monkeypatch.setattr(storage, "serialised", full)
     with pytest.warns(UserWarning, match="not kept.*No space"):
         assert nerf.trained(photos).info["rays"] >= QUICK["rays"]
+
+
+def test_half_a_training_never_replaces_a_scene(photos, tmp_path, monkeypatch):
+    first = nerf.train(photos, out=(out := tmp_path / "a.scene"), **QUICK)
+    options = {"out": out, "overwrite": True, "rays": 300_000}
+    stop_at(monkeypatch, 150_000, KeyboardInterrupt)
+    with pytest.raises(nerf.Interrupted) as stopped:
+        nerf.train(photos, resume=nerf.load(out), **options)
+    assert nerf.load(out).id == first.id
+    assert nerf.load(stopped.value.path).id == stopped.value.scene.id
+    more = nerf.train(photos, resume=nerf.load(out), **options).info["rays"] - first.info["rays"]
+    assert 300_000 <= more < 400_000 and list(tmp_path.iterdir()) == [out]
+
+
+def test_another_checkpoint_is_not_overwritten_unasked(photos, tmp_path):
+    (mine := tmp_path / "a.scene.checkpoint").write_text("mine")
+    with pytest.raises(InputError, match="a.scene.checkpoint is not of this capture"):
+        nerf.train(photos, out=tmp_path / "a.scene", **QUICK)
+    assert mine.read_text() == "mine"
+
+
+def test_a_cached_scene_goes_when_its_capture_has_moved(capture, trainings, tmp_path):
+    nerf.trained(capture)
+    nerf.read_capture(capture.rename(tmp_path / "elsewhere"))
+    assert not list(tmp_path.glob("cache/**/*.scene"))

@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 
 import nerf
 from nerf.capture.writing import write_transforms
+from scene_search import InputError
 
 
 @pytest.fixture
@@ -76,3 +77,18 @@ def test_a_world_in_millimetres_is_fitted_to_the_cube(capture):
     with pytest.warns(UserWarning, match="another scale"):
         top, copy = posed(capture)
     assert np.abs(top["scale"] * copy.cameras.positions + top["offset"] - 0.5).max() <= 1.001
+
+
+def test_overwriting_spares_what_it_did_not_write_and_never_touches_the_capture(capture):
+    posed(capture)
+    folder = capture.with_name("posed")
+    (folder / "masks").mkdir()
+    mine = [folder / "images/20231.jpg", folder / "masks/00003.png"]
+    for path in mine:
+        Image.new("L", (160, 100)).save(path)
+    assert not posed(capture, overwrite=True)[1].read(3).any()
+    assert all(path.exists() for path in mine)
+    shutil.rmtree(folder / "images")
+    (folder / "images").symlink_to(capture)
+    with pytest.raises(InputError, match="holds the capture itself"):
+        posed(capture, overwrite=True)

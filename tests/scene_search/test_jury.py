@@ -1,11 +1,12 @@
 import itertools
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
-from scene_search import Criterion, InputError, Verdict, Views, search
+from scene_search import GRS, Criterion, InputError, Verdict, Views, search
 from scorers import Function, Require
 
 
@@ -41,13 +42,14 @@ def test_a_constraint_that_no_still_meets_gives_no_view(compass):
     assert not result.best and result.status == "no_improvement"
 
 
-def test_a_users_own_shortfall_holds_for_stills_too(compass):
+@pytest.mark.parametrize("others", [[], [Require(Function(np.max), 0)]])
+def test_a_users_own_shortfall_holds_for_stills_too(compass, others):
     class Capped(Criterion):
         def explain(self, views):
             reds = views.color[..., 0].mean(axis=(1, 2))
             return Verdict(reds, shortfall=(reds - 0.7).clip(0))
 
-    stills = search(Brighter(compass), Capped(), strategy="grs", budget=100).stills()
+    stills = search(Brighter(compass), sum(others, Capped()), strategy="grs", budget=120).stills()
     assert len(stills) and max(map(red, stills.color)) <= 0.7
 
 
@@ -82,7 +84,7 @@ def test_better_stills_alone_are_no_improvement(compass):
 def test_notes_reach_the_result_and_its_report(compass, tmp_path):
     scorer = Function(red)
     scorer.notes, compass.notes = ["<b> is unsure."], ["Up was guessed."]
-    search(compass, Function(np.std) + Require(scorer, 0), budget=20).save(tmp_path)
+    search(compass, Function(np.std) + Require(scorer, 0), budget=80).save(tmp_path)
     notes = json.loads((tmp_path / "result.json").read_text())["notes"]
     assert notes == ["Up was guessed.", "<b> is unsure."]
     assert "Note: &lt;b&gt; is unsure." in (tmp_path / "report.html").read_text()
@@ -96,3 +98,36 @@ def test_colour_on_another_scale_is_refused(compass, spoil):
     compass.render = lambda cameras: spoil(render(cameras).color)
     with pytest.raises(InputError, match="color must run from 0 to 1, or be uint8"):
         search(compass, red, budget=8)
+
+
+def test_a_lucky_training_pose_does_not_lower_the_baseline(compass):
+    plain = search(compass, red, budget=0)
+    assert "luck may count" in plain.summary()
+    worst = min(plain.start, key=lambda record: record.score).camera
+
+    def spiky(views):
+        lucky = [np.allclose(camera.poses, worst.poses, atol=1e-9) for camera in views.cameras]
+        return views.color[..., 0].mean(axis=(1, 2)) + 5 * np.array(lucky)
+
+    yaw = plain.space.points(worst)[0, 3]
+    result = search(compass, spiky, budget=60, space=plain.space.with_ranges(yaw=(yaw, yaw + 40)))
+    assert result.baseline.score == pytest.approx(plain.best_start.score, abs=0.01)
+    assert result.status == "no_improvement" and not result.notes
+
+
+def test_a_constraint_that_takes_one_size_is_checked_at_that(compass):
+    def difference(image):
+        return np.abs(image - np.full((12, 16, 3), 0.5)).mean()
+
+    scorer = Function(red) + Require(Function(difference), at_most=0.4)
+    result = search(compass, scorer, size=(32, 24), resolution=12, budget=80)
+    assert result.best and "smaller stills were checked" in result.summary()
+
+
+def test_a_strategys_files_are_named_without_their_folders(compass, tmp_path):
+    def strategy(space, *, seed, prior, other):
+        return GRS(space, seed=seed)
+
+    given = partial(strategy, prior=tmp_path / "a.npy", other=str(tmp_path / "b.npy"))
+    result = search(compass, red, strategy=given, budget=8)
+    assert result.settings["strategy"] == "strategy(prior='a.npy', other='b.npy')"

@@ -27,6 +27,7 @@ def test_downloaded_models_never_call_the_hub():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"
         settings = {"HF_ENDPOINT": address, "HF_HUB_ETAG_TIMEOUT": "1", "NO_PROXY": "127.0.0.1"}
+        settings["HF_HUB_OFFLINE"] = "0"
         subprocess.run([sys.executable, "-c", EVERY_DEFAULT], env=os.environ | settings, check=True)
         silent.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -44,6 +44,9 @@ def test_a_thing_is_located_framed_as_ordered_and_indexed_once(square, tmp_path,
         assert np.allclose(thing.centre, result.found[0].centre) and more.space.size == (160, 90)
         shot = outline(more.cameras[0], thing.centre, thing.radius)
         assert (*shot[0][0], *shot[1]) == pytest.approx(wanted, abs=0.08)
+        assert not more.notes
+    (note,) = scorers.find(square, "a tree", like=still, fill=0.01).notes
+    assert note.startswith("Thing 1 has a fill of") and "not 0.01" in note
     absent = scorers.find(square, "an aeroplane")
     assert (absent.status, absent.best) == ("not_found", [])
 
