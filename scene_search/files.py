@@ -65,10 +65,13 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = False, name: Path | None = None) -> Iterator[None]:
     """Be the only writer of `path`, or raise BusyError. The thread that holds it may ask again.
 
     The lock ends with its process, however that ends. It leaves no file or empty folder behind.
+
+    Args:
+        name: stands for `path` in that error.
     """
     from filelock import FileLock, Timeout
 
@@ -81,7 +84,8 @@ def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise BusyError(f"another run is writing {path}; wait, or choose another place") from None
+        message = f"another run is writing {name or path}; wait, or choose another place"
+        raise BusyError(message) from None
     _held.add(holder)
     try:
         yield
@@ -117,7 +121,7 @@ class Outputs:
     @contextmanager
     def locked(self) -> Iterator[None]:
         check_free([self._swapping], True)
-        with locked(self.folder / self._kind):
+        with locked(self.folder / self._kind, name=self.folder):
             yield
 
     @contextmanager

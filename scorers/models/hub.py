@@ -36,6 +36,7 @@ PINNED = {
     ),
 }
 _UNFETCHED = (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled)
+_UNKNOWN = (errors.RepositoryNotFoundError, errors.HFValidationError)
 _one_at_a_time = threading.RLock()
 
 
@@ -107,7 +108,7 @@ def _explained(name: str, argument: str) -> Iterator[None]:
         of_files = isinstance(error, OSError | ValueError | RuntimeError | SafetensorError)
         if any(map(_is_memory, chain)):
             advice = "There is too little memory: close other programs, or choose another device"
-        elif any(isinstance(e, errors.RepositoryNotFoundError) for e in chain):
+        elif any(isinstance(e, _UNKNOWN) for e in chain):
             advice = "It is neither a folder nor a model that the hub offers"
         elif any(map(_is_network, chain)):
             advice = (

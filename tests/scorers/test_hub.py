@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from huggingface_hub.errors import HFValidationError
 
 import scorers
 from scene_search import InputError
@@ -40,6 +41,7 @@ def test_downloaded_models_never_call_the_hub():
         (MemoryError(), "too little memory"),
         (RuntimeError("DefaultCPUAllocator: can't allocate memory"), "too little memory"),
         (torch.OutOfMemoryError("CUDA out of memory"), "too little memory"),
+        (HFValidationError("'./absent' is no name"), "neither a folder nor"),
         (OSError(28, "No space left on device"), "No space left"),
     ],
 )
