@@ -40,11 +40,12 @@ class Owl:
             return model, AutoTokenizer.from_pretrained(source(name))
 
         self._model, self._tokenizer = load(name, "detector=FOLDER", build)
-        self._runtime, self._vision = runtime, self._model.owlvit.vision_model
+        self._vision = self._model.owlvit.vision_model
         self.identity = digest(
             self._model.class_head.dense0.weight.cpu().numpy(), runtime.precision
         )
-        runtime.reduce(self._vision)
+        # Wholly in bfloat16, it ranks small things lower, and they are missed.
+        self._runtime = runtime.reduce_products(self._vision)
         self._patch, self.side = self._vision.config.patch_size, self._vision.config.image_size
 
     @torch.inference_mode()

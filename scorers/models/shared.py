@@ -55,6 +55,18 @@ class Runtime:
         if self.precision == "int8":
             int8.quantise(network)
 
+    def reduce_products(self, network: nn.Module) -> Runtime:
+        """`reduce`, with float32 between the linear layers. Returns the runtime for its inputs."""
+        if self.precision != "bfloat16":
+            self.reduce(network)
+            return self
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear):
+                layer.bfloat16()
+                layer.register_forward_pre_hook(lambda _, inputs: inputs[0].bfloat16())
+                layer.register_forward_hook(lambda _, inputs, output: output.float())
+        return Runtime(self.device, "float32")
+
     def pixels(
         self, images: Array, size: tuple[int, int], statistics: Sequence[Sequence[float]]
     ) -> Iterator[Tensor]:

@@ -9,6 +9,7 @@ from scene_search import InputError, PoseSpace, Survey, search
 from scene_search.cli import main
 from scene_search.synthetic import Fair
 from scorers.models.owl import Owl
+from scorers.models.shared import Runtime
 from scorers.objects.described import near_misses
 from scorers.objects.framing import outline
 
@@ -112,3 +113,13 @@ def test_the_command_finds_a_helmet_in_splats_or_exits_with_3(data, tmp_path, mo
     assert saved["frames"][0]["transform_matrix"][1][1] > 0.7
     assert 1.2 < saved["found"][0]["centre"][1] < 1.9 and 0.15 < saved["found"][0]["radius"] < 0.45
     assert main(["find", str(path), "a pizza", "--out", str(tmp_path / "b")]) == 3
+
+
+def test_the_detector_loses_little_in_bfloat16():
+    fair = Fair(0, size=(320, 200))
+    image = fair.still(fair.cameras[0]).color
+    exact, reduced = (
+        Owl("google/owlvit-base-patch32", Runtime.of("cpu", precision)).detect(image, 384)[0]
+        for precision in ("float32", "bfloat16")
+    )
+    assert 0 < np.abs(exact.embeddings - reduced.embeddings).mean() < 0.00037
