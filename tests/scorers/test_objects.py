@@ -27,7 +27,8 @@ def test_a_thing_is_located_framed_as_ordered_and_indexed_once(square, tmp_path,
         assert any(np.linalg.norm(t.centre - lead.centre) < t.radius for t in trees)
     place, fill = outline(result.cameras[0], result.found[0].centre, result.found[0].radius)
     assert (*place[0], *fill) == pytest.approx((0.35, 0.5, 0.5), abs=0.08)
-    assert square.mask(result.cameras[0], "tree").mean() > 0.03
+    at_its_place = square.mask(result.cameras[0], "tree")[0, :, 44:68]
+    assert at_its_place.any(axis=1).mean() == pytest.approx(0.5, abs=0.1)  # its true height
     saved = json.loads((result.save(tmp_path) / "result.json").read_text())
     assert (
         saved["found"][0]["confidence"] > 0.5
