@@ -85,9 +85,9 @@ def test_an_exclusion_of_nothing_says_so_in_the_result(square):
 
 
 def test_text_keeps_its_objective_on_a_small_budget_and_says_what_it_lacked(square, compass):
-    result = search(square, scorers.Text("a tree"), budget=12, starts=1, size=(64, 40), top=1)
-    assert result.best[0].parts["framing"] > 0.5 and result.evaluations == 12
-    assert "could check only 6 close-ups" in result.notes[0]
+    result = search(square, scorers.Text("a tree"), budget=24, starts=1, size=(64, 40), top=1)
+    assert result.best[0].parts["framing"] > 0.5 and result.evaluations == 24
+    assert "could check only 12 close-ups" in result.notes[0]
     flat = search(compass, scorers.Text("a tree"), budget=1, starts=1)
     assert "similarity alone" in flat.notes[0]
 
