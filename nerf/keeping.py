@@ -43,10 +43,10 @@ class Keeper:
 
     def unfinished(self, work: str | None, device: str | None) -> Scene | None:
         """What an earlier training with this digest got done before it was stopped."""
-        self._begun = work is not None and _work_of(self._path) == work
+        ours = [path for path in (self._checkpoint, self._path) if work and _work_of(path) == work]
+        self._begun = self._path in ours
         check_free([self._path], self._overwrite or self._begun)
         self._replacing = self._path.exists() and not self._begun
-        ours = [path for path in (self._checkpoint, self._path) if work and _work_of(path) == work]
         if self._checkpoint.exists() and self._checkpoint not in ours and not self._overwrite:
             raise InputError(
                 f"{self._checkpoint} is not of this capture and settings; move it, or ask to "

@@ -60,7 +60,9 @@ def looks_for(budget: int, top: int, compared: bool) -> int:
         compared: the best training pose needs one too.
     """
     looks = min(budget // 4, len(_SHAKES) * (top + min(top, _SPARES)))
-    return looks + (compared and looks == top) if looks >= top else 0
+    if looks < top:
+        return 0
+    return max(looks, top + 1) if compared else looks
 
 
 def vet(

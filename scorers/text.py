@@ -76,14 +76,13 @@ class Text(Criterion):
             return ready
         ready._object = located = self._object.locate(survey)
         ready.leads, ready.looks = located.leads, located.looks
-        ready.notes = notes = (
-            [] if located.leads else [f"{self.name} located no such thing, {plain}"]
-        )
+        notes = [] if located.leads else [f"{self.name} located no such thing, {plain}"]
         if survey.allowance < 2 * located.needs:
             notes.append(
                 f"{self.name} could check only {survey.allowance} close-ups, and may have missed "
                 f"the thing; a budget of {4 * located.needs} for each prompt allows enough."
             )
+        ready.notes = notes
         return ready
 
     def marks(self, view: Views) -> list[Mark]:

@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -72,6 +73,12 @@ def fair():
 @pytest.fixture(scope="session")
 def photos(fair, tmp_path_factory):
     return fair.photograph(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture
+def capture(photos, tmp_path):
+    """A copy of `photos` that a test may change."""
+    return shutil.copytree(photos, tmp_path / "capture")
 
 
 @pytest.fixture(scope="session")

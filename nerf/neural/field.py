@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -35,8 +36,7 @@ class NeuralField:
     def __init__(self, model: str | nn.Module, device: str | None, seed: int = 0) -> None:
         self.device = torch_device(device)
         if isinstance(model, str):
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(seed)
+            with _seeded(seed):
                 model = MODELS[model].small() if self.device.type == "cpu" else MODELS[model]()
         self.sampler = (model if isinstance(model, Sampler) else Occupancy(model)).to(self.device)
         self.sampler.eval()
@@ -79,8 +79,7 @@ class NeuralField:
     def untrained(self, device: str | None, seed: int) -> NeuralField:
         if self.kind not in MODELS:
             raise InputError("its module has learnt what is now masked; train a new one")
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with _seeded(seed):
             model = MODELS[self.kind](**self.sampler.settings)
         return NeuralField(model, device or str(self.device))
 
@@ -129,20 +128,24 @@ class NeuralField:
     def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
         out = np.empty((len(cameras), *cameras.shape, 5), np.float32)
         for camera, pixels in zip(cameras, out, strict=True):
-            origin, forward = self._tensor(camera.positions), self._tensor(camera.forward[0])
             for band in bands(*camera.shape):
-                directions = self._tensor(unit(camera.rows(band).rays().reshape(-1, 3)))
-                rows = []
-                for chunk in directions.split(self._chunk):
-                    last = self._passes(origin.expand_as(chunk), chunk)[-1]
-                    reached = last.weights.cumsum(dim=1)
-                    median = (reached < reached[:, -1:] / 2).sum(dim=1, keepdim=True)
-                    depth = last.distances.gather(1, median) * (chunk @ forward)[:, None]
-                    depth[reached[:, -1:] < 0.01] = torch.inf
-                    color = _over(last, self._tensor(background)).clamp(0, 1)
-                    rows.append(torch.cat([color, depth, reached[:, -1:].clamp(max=1)], dim=1))
-                pixels[band] = torch.cat(rows).view(pixels[band].shape).cpu().numpy()
+                pixels[band] = self._pixels(camera.rows(band), background)
         return out[..., :3], out[..., 3], out[..., 4]
+
+    def _pixels(self, camera: Cameras, background: Array) -> Array:
+        """(H, W, 5) one camera's colour, depth and opacity."""
+        directions = self._tensor(unit(camera.rays().reshape(-1, 3)))
+        origin, forward = self._tensor(camera.positions), self._tensor(camera.forward[0])
+        rows = []
+        for chunk in directions.split(self._chunk):
+            last = self._passes(origin.expand_as(chunk), chunk)[-1]
+            reached = last.weights.cumsum(dim=1)
+            median = (reached < reached[:, -1:] / 2).sum(dim=1, keepdim=True)
+            depth = last.distances.gather(1, median) * (chunk @ forward)[:, None]
+            depth[reached[:, -1:] < 0.01] = torch.inf
+            color = _over(last, self._tensor(background)).clamp(0, 1)
+            rows.append(torch.cat([color, depth, reached[:, -1:].clamp(max=1)], dim=1))
+        return torch.cat(rows).view(*camera.shape, 5).cpu().numpy()
 
     @torch.no_grad()
     def samples(self, origin: Array, direction: Array) -> list[tuple[Array, Array]]:
@@ -175,3 +178,11 @@ class NeuralField:
 
 def _over(rendered: Pass, background: Tensor) -> Tensor:
     return rendered.color + (1 - rendered.weights.sum(dim=1, keepdim=True)) * background
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Draw a new model's weights from `seed`, and leave the caller's random state alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield

@@ -139,8 +139,7 @@ def _stage(path: Path, number: int, folder: Path) -> None:
     if isinstance(lens.get(focal), int):
         hint.get_ifd(ExifTags.IFD.Exif)[focal] = lens[focal]
     marks = tags.get(ExifTags.Base.Model), lens.get(focal), lens.get(ExifTags.Base.FocalLength)
-    (folder := folder / digest(repr([str(path.parent), photo.size, *marks]))).mkdir(
-        parents=True, exist_ok=True
-    )
+    folder /= digest(repr([str(path.parent), photo.size, *marks]))
+    folder.mkdir(parents=True, exist_ok=True)
     small = Image.fromarray(photo.read(tuple(size.tolist()))).convert("RGB")
     small.save(folder / f"{number}.jpg", quality=95, exif=hint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from nerf.capture.capture import check_count
 from nerf.splats.raster import Rasteriser
 from scene_search.cameras import Array, Cameras, spread_out
-from scene_search.errors import blame
+from scene_search.errors import InputError, blame
 from scene_search.fields import number, numbers, objects
 from scene_search.transforms import read_cameras, read_json, rigid
 from scene_search.up import estimate_up
@@ -20,12 +21,17 @@ _HALF_TURN = np.diag([1.0, -1, -1, 1])  # between a PLY's customary axes and an 
 _BETTER_AIM = 3  # how many times as many Gaussians turned cameras must have in frame
 
 
-def files_beside(path: Path) -> list[Path]:
-    """Any `cameras.json` beside a splat file, and then any where Inria's trainer puts it."""
+def cameras_beside(path: Path) -> Cameras | None:
+    """From a `cameras.json` beside a splat file, or else from where Inria's trainer puts one."""
     folder = path.absolute().parent
     trainer = folder.parent.parent if folder.parent.name == "point_cloud" else folder
     files = (place / "cameras.json" for place in dict.fromkeys([folder, trainer]))
-    return [file for file in files if file.is_file()]
+    for file in filter(Path.is_file, files):
+        try:
+            return read_splat_cameras(file)
+        except InputError as error:
+            warnings.warn(f"ignoring {error}", stacklevel=2)
+    return None
 
 
 def read_splat_cameras(path: Path) -> Cameras:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nerf.splats.cameras import files_beside, opacity_seen, read_splat_cameras, turned_for_spz
+from nerf.splats.cameras import cameras_beside, opacity_seen, read_splat_cameras, turned_for_spz
 from nerf.splats.gaussians import Gaussians
 from nerf.splats.packed import read_splat, read_spz
 from nerf.splats.ply import read_ply
@@ -116,7 +116,7 @@ def load_splats(path: Path, cameras: str | Path | Cameras | None, up: ArrayLike 
     gaussians = read_gaussians(path)
     if isinstance(cameras, str | Path):
         cameras = read_splat_cameras(Path(cameras).expanduser())
-    beside = None if cameras is not None else _cameras_beside(path)
+    beside = None if cameras is not None else cameras_beside(path)
     maybe_turned = beside is not None and path.suffix.lower() == ".spz"
     try:
         with np.errstate(all="ignore"):
@@ -125,12 +125,3 @@ def load_splats(path: Path, cameras: str | Path | Cameras | None, up: ArrayLike 
         raise InputError(f"{path}: {error}") from error
     scene.name = path.name
     return scene
-
-
-def _cameras_beside(path: Path) -> Cameras | None:
-    for file in files_beside(path):
-        try:
-            return read_splat_cameras(file)
-        except InputError as error:
-            warnings.warn(f"ignoring {error}", stacklevel=2)
-    return None

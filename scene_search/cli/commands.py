@@ -136,10 +136,11 @@ def tour(
     **options: Any,
 ) -> None:
     filming.tour_files(out).check(overwrite)
-    stops, loaded = reframed(Shots.read(result).cameras, size), open_scene(scene, device, up)
+    found = Shots.read(result)
+    stops, loaded = reframed(found.cameras, size), open_scene(scene, device, up)
     listing = result / "result.json" if result.is_dir() else result
     settings = read_frames(listing)[0].get("settings") if listing.is_file() else None
-    if isinstance(settings, dict) and _elsewhere(listing, settings, loaded):
+    if isinstance(settings, dict) and _elsewhere(found, settings, loaded):
         warnings.warn(f"{listing} was found in another scene than {scene}", stacklevel=1)
     shots = scene_search.tour(loaded, stops, **options)
     video = filming.film(loaded, shots, out, still=not field_only, overwrite=overwrite)
@@ -163,9 +164,9 @@ def pose(capture: Path, out: Path, overwrite: bool) -> None:
     print(f"Wrote {len(photos)} photos and {write_transforms(photos, out, overwrite)}")
 
 
-def _elsewhere(listing: Path, settings: dict[str, Any], scene: Any) -> bool:
+def _elsewhere(found: Shots, settings: dict[str, Any], scene: Any) -> bool:
     """Whether a result is of another scene, or of photos that have been posed anew."""
-    same_world = np.allclose(Shots.read(listing).worlds.nerfstudio, scene.worlds.nerfstudio)
+    same_world = np.allclose(found.worlds.nerfstudio, scene.worlds.nerfstudio)
     return not same_world or other_scene(settings.get("scene_id"), scene.id)
 
 

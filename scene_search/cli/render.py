@@ -58,8 +58,10 @@ def _cameras(
         check_any_size_fits(frame)
         return size
 
-    top = read_json(path)
-    if dataparser and not (isinstance(top, dict) and "camera_path" in top):
-        raise InputError(f"a dataparser file is only for a camera path of nerfstudio, not {path}")
-    worlds = as_trained(scene.worlds, dataparser) if dataparser else scene.worlds
+    worlds = scene.worlds
+    if dataparser:
+        if not (isinstance(top := read_json(path), dict) and "camera_path" in top):
+            message = f"a dataparser file is only for a camera path of nerfstudio, not {path}"
+            raise InputError(message)
+        worlds = as_trained(worlds, dataparser)
     return read_camera_path(path, worlds, size) or read_cameras(path, unstated_size)

@@ -10,7 +10,7 @@ from transformers import Dinov2Model
 
 from scene_search.cameras import Array
 from scorers.models import model_name
-from scorers.models.hub import load, pretrained
+from scorers.models.hub import pretrained
 from scorers.models.shared import Runtime, remembered, unit_rows
 from scorers.network import IMAGENET
 
@@ -36,9 +36,7 @@ class Features(NamedTuple):
 
 class Dino:
     def __init__(self, name: str, runtime: Runtime) -> None:
-        self._model = load(
-            name, "model=FOLDER", lambda: pretrained(Dinov2Model, name, runtime.device)
-        )
+        self._model = pretrained(Dinov2Model, name, "model=FOLDER", runtime.device)
         self._runtime, self._size = runtime, torch.Size()
         runtime.reduce(self._model)
         self.settings = {"model": model_name(name), "precision": runtime.precision}

@@ -69,8 +69,23 @@ def source(name: str) -> str:
     return str(Path(paths[0]).parent)
 
 
-def pretrained(kind: Any, name: str, device: torch.device) -> Any:
-    """Inside `load`: a frozen transformers model."""
+def pretrained(kind: Any, name: str, argument: str, device: torch.device) -> Any:
+    """`load` a frozen transformers model."""
+    return load(name, argument, lambda: _frozen(kind, name, device))
+
+
+def with_tokenizer(
+    kind: Any, tokenizer: Any, name: str, argument: str, device: torch.device
+) -> tuple[Any, Any]:
+    """`pretrained`, and its tokenizer. One `load` gets both, so a download brings both."""
+
+    def build() -> tuple[Any, Any]:
+        return _frozen(kind, name, device), tokenizer.from_pretrained(source(name))
+
+    return load(name, argument, build)
+
+
+def _frozen(kind: Any, name: str, device: torch.device) -> Any:
     from transformers.utils import logging
 
     shown, level = logging.is_progress_bar_enabled(), logging.get_verbosity()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from scene_search.cameras import Array
 from scene_search.identity import digest
-from scorers.models.hub import load, pretrained, source
+from scorers.models.hub import with_tokenizer
 from scorers.models.shared import Runtime, unit_rows
 
 
@@ -35,11 +35,9 @@ class Boxes(NamedTuple):
 
 class Owl:
     def __init__(self, name: str, runtime: Runtime) -> None:
-        def build() -> tuple[Any, Any]:
-            model = pretrained(OwlViTForObjectDetection, name, runtime.device)
-            return model, AutoTokenizer.from_pretrained(source(name))
-
-        self._model, self._tokenizer = load(name, "detector=FOLDER", build)
+        self._model, self._tokenizer = with_tokenizer(
+            OwlViTForObjectDetection, AutoTokenizer, name, "detector=FOLDER", runtime.device
+        )
         self._vision = self._model.owlvit.vision_model
         self.identity = digest(
             self._model.class_head.dense0.weight.cpu().numpy(), runtime.precision

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerFast, SiglipModel
 
 from scene_search.cameras import Array
 from scene_search.identity import digest
-from scorers.models.hub import load, pretrained, source
+from scorers.models.hub import with_tokenizer
 from scorers.models.shared import Runtime, unit_rows
 
 
 class Siglip:
     def __init__(self, name: str, runtime: Runtime) -> None:
-        def build() -> tuple[Any, Any]:
-            model = pretrained(SiglipModel, name, runtime.device)
-            return model, PreTrainedTokenizerFast.from_pretrained(source(name))
-
-        model, self._tokenizer = load(name, "verifier=FOLDER", build)
+        model, self._tokenizer = with_tokenizer(
+            SiglipModel, PreTrainedTokenizerFast, name, "verifier=FOLDER", runtime.device
+        )
         self._model = model
         self._runtime, self.side = runtime, model.config.vision_config.image_size
         self._scale, self._bias = model.logit_scale.exp().item(), model.logit_bias.item()

@@ -1,6 +1,5 @@
 import errno
 import json
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,11 +13,6 @@ from nerf.budget import Budget
 from scene_search import InputError
 
 QUICK = {"rays": 100_000, "downscale": 4}
-
-
-@pytest.fixture
-def capture(photos, tmp_path):
-    return shutil.copytree(photos, tmp_path / "capture")
 
 
 @pytest.fixture

@@ -10,11 +10,6 @@ from nerf.capture.writing import write_transforms
 from scene_search import InputError
 
 
-@pytest.fixture
-def capture(photos, tmp_path):
-    return shutil.copytree(photos, tmp_path / "capture")
-
-
 def edit(capture, **top):
     path = capture / "transforms.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | top))
