@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 import nerf
 from nerf.capture.capture import flatten
 from scene_search import Coverage, PoseSpace
-from scene_search.evaluate import TRUST
+from scene_search.engine.evaluation import TRUST
 from scene_search.synthetic import Fair
 
 data, out = map(Path, sys.argv[1:])

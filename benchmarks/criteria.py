@@ -24,9 +24,9 @@ import scorers
 from nerf.capture.capture import flatten
 from scene_search import Cameras, PoseSpace, Survey, Views, search
 from scene_search.synthetic import Fair
-from scorers.aligning import at_side
-from scorers.objects.framing import outline
-from scorers.pictures import resized
+from scorers.imaging.pictures import resized
+from scorers.matching.aligning import at_side
+from scorers.things.framing import outline
 
 CAPTURES = ("fox", "bonsai", "fern", "lego")
 data, scenes = map(Path, sys.argv[1:3])

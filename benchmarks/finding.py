@@ -21,9 +21,9 @@ import nerf
 import scorers
 from scene_search import search
 from scene_search.synthetic import Fair, portrait
+from scorers.imaging.pictures import resized
 from scorers.models.clip import load_clip
 from scorers.models.shared import Runtime
-from scorers.pictures import resized
 
 WALDO = "Waldo in a red and white striped shirt, bobble hat and glasses"
 

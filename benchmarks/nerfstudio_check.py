@@ -18,9 +18,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from scene_search import Shots, search
-from scene_search.cameras import unit
+from scene_search.geometry.cameras import unit
+from scene_search.geometry.worlds import Worlds, moved, similarity
 from scene_search.synthetic import Fair
-from scene_search.worlds import Worlds, moved, similarity
 
 folder, fair = Path(sys.argv[1]), Fair(0, photos=12, size=(160, 100))
 tilt = similarity(7, np.column_stack([Rotation.from_rotvec([1, 0.3, 2]).as_matrix(), [3, -2, 9]]))

@@ -15,8 +15,8 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 import nerf
-from nerf.budget import decibels
 from nerf.capture.capture import flatten
+from nerf.fitting.budget import decibels
 
 PLANS = {
     "fox": (4, 60),

@@ -20,7 +20,7 @@ import nerf
 from nerf import explain
 from nerf.training import psnr
 from scene_search import PoseSpace
-from scene_search.transforms import to_frames
+from scene_search.io.transforms import to_frames
 
 
 def run_nerfstudio(python, capture, seconds):

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from nerf.budget import decibels
 from nerf.capture import Capture
 from nerf.capture.capture import flatten
+from nerf.fitting.budget import decibels
 from nerf.scene import Scene
-from scene_search.cameras import Array, Cameras, unit
+from scene_search.geometry.cameras import Array, Cameras, unit
 
 
 def ray_samples(scene: Scene, camera: Cameras, pixel: ArrayLike) -> list[tuple[Array, Array]]:

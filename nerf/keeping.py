@@ -11,9 +11,9 @@ from pathlib import Path
 
 from nerf import storage
 from nerf.scene import Scene
-from scene_search.errors import InputError
-from scene_search.files import check_free, locked, sweep
-from scene_search.signals import uninterrupted
+from scene_search.io.files import check_free, locked, sweep
+from scene_search.support.errors import InputError
+from scene_search.support.signals import uninterrupted
 
 
 class SaveError(OSError):

@@ -15,9 +15,9 @@ from nerf.keeping import SaveError
 from nerf.scene import Scene
 from nerf.splats import SUFFIXES, load_splats
 from nerf.training import Interrupted, train, training_of
-from scene_search.cache import entry
-from scene_search.cameras import Cameras
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Cameras
+from scene_search.io.cache import entry
+from scene_search.support.errors import InputError
 
 if TYPE_CHECKING:
     from torch import nn

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nerf.budget import Budget
 from nerf.capture.capture import flatten
-from nerf.frame import Frame
-from nerf.photos import Photos
-from nerf.rays import Rays
-from nerf.stills import Stills
-from scene_search.cameras import Array, Cameras
-from scene_search.identity import digest
-from scene_search.views import Views, check_size
-from scene_search.worlds import Worlds
+from nerf.fitting.budget import Budget
+from nerf.fitting.frame import Frame
+from nerf.fitting.rays import Rays
+from nerf.stills.photos import Photos
+from nerf.stills.sharpening import Stills
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.worlds import Worlds
+from scene_search.protocols.views import Views, check_size
+from scene_search.support.identity import digest
 
 
 class Field(Protocol):

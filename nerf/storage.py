@@ -14,13 +14,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialised
 
 from nerf.fast.field import FastField
-from nerf.frame import Frame
-from nerf.photos import Photos
+from nerf.fitting.frame import Frame
 from nerf.scene import Field, Scene
-from scene_search._threads import parallel
-from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError, blame
-from scene_search.files import atomic, check_free
+from nerf.stills.photos import Photos
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.io.files import atomic, check_free
+from scene_search.support.errors import InputError, blame
+from scene_search.support.threads import parallel
 
 if TYPE_CHECKING:
     from torch import nn
@@ -57,7 +57,7 @@ def read(path: Path, device: str | None, model: nn.Module | None) -> Scene:
         if header["model"] == FastField.kind:
             field = FastField.restore(groups["field"])
             if device not in (None, "cpu"):
-                from scene_search.devices import torch_device
+                from scene_search.support.devices import torch_device
 
                 message = f"a fast scene renders on the CPU, not on {torch_device(device)}"
                 warnings.warn(message, stacklevel=2)

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nerf.budget import Budget, decibels
 from nerf.capture import Capture, read_capture
 from nerf.capture.capture import flatten
 from nerf.fast.field import FastField
+from nerf.fitting.budget import Budget, decibels
+from nerf.fitting.rays import Rays
 from nerf.keeping import Keeper
-from nerf.photos import Photos
-from nerf.rays import Rays
 from nerf.scene import Field, Scene
-from scene_search._threads import parallel
-from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError
-from scene_search.identity import code_of, digest
-from scene_search.views import Views
+from nerf.stills.photos import Photos
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.protocols.views import Views
+from scene_search.support.errors import InputError
+from scene_search.support.identity import code_of, digest
+from scene_search.support.threads import parallel
 
 if TYPE_CHECKING:
     from torch import nn

@@ -1,15 +1,15 @@
 """Criteria: views in, one number each out, higher is better."""
 
-from scene_search.scoring import Function, Sum
+from scene_search.protocols.scorer import Function, Sum
 from scorers.combining import Blend, Require
 from scorers.geometry import Distance, Hidden, Visible
-from scorers.match import Match, MatchDepth
+from scorers.matching.criteria import Match, MatchDepth
+from scorers.models.network import Network
 from scorers.names import by_name, combine
-from scorers.network import Network
-from scorers.objects.presence import Count, Exclude, Include
-from scorers.objects.scorer import Object, find
 from scorers.text import Text
-from scorers.visual import Composition, Quality, Saliency
+from scorers.things.presence import Count, Exclude, Include
+from scorers.things.scorer import Object, find
+from scorers.visual.criteria import Composition, Quality, Saliency
 
 __all__ = [
     "Blend",

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from scene_search.cameras import Array, Cameras, spread_out
-from scene_search.errors import InputError
-from scene_search.identity import digest
-from scene_search.scoring import Criterion, Mark, ScorerLike, Sum, Verdict, as_scorer
-from scene_search.survey import Survey
-from scene_search.views import Views, render
+from scene_search.geometry.cameras import Array, Cameras, spread_out
+from scene_search.protocols.scorer import Criterion, Mark, ScorerLike, Sum, Verdict, as_scorer
+from scene_search.protocols.survey import Survey
+from scene_search.protocols.views import Views, render
+from scene_search.support.errors import InputError
+from scene_search.support.identity import digest
 
 _SAMPLE = 32  # starting views over which a spread is measured
 

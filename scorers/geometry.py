@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scene_search.cameras import spread_out
-from scene_search.coverage import solid_depth
-from scene_search.errors import InputError
-from scene_search.scoring import Criterion, Mark, Verdict
-from scene_search.survey import Lead, Survey
-from scene_search.views import Renderer, Views, render
+from scene_search.geometry.cameras import spread_out
+from scene_search.protocols.coverage import solid_depth
+from scene_search.protocols.scorer import Criterion, Mark, Verdict
+from scene_search.protocols.survey import Lead, Survey
+from scene_search.protocols.views import Renderer, Views, render
+from scene_search.support.errors import InputError
 
 
 class Distance(Criterion):

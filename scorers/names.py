@@ -6,16 +6,16 @@ import re
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-from scene_search.errors import InputError
-from scene_search.plugins import load_attribute
-from scene_search.scoring import Criterion, as_scorer
+from scene_search.protocols.scorer import Criterion, as_scorer
+from scene_search.support.errors import InputError
+from scene_search.support.plugins import load_attribute
 from scorers.combining import Blend, Require
 from scorers.geometry import Distance, Hidden, Visible
-from scorers.match import Match, MatchDepth
-from scorers.objects.presence import Count, Exclude, Include
-from scorers.objects.scorer import Object
+from scorers.matching.criteria import Match, MatchDepth
 from scorers.text import Text
-from scorers.visual import Composition, Quality, Saliency
+from scorers.things.presence import Count, Exclude, Include
+from scorers.things.scorer import Object
+from scorers.visual.criteria import Composition, Quality, Saliency
 
 _VISUAL = {kind.__name__.lower(): kind for kind in (Saliency, Quality, Composition)}
 _PROMPTED = {kind.__name__.lower(): kind for kind in (Text, Object, Include, Exclude, Count)}

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scene_search.errors import InputError
-from scene_search.scoring import Criterion, Mark, Verdict
-from scene_search.survey import Survey
-from scene_search.views import Views
-from scorers.objects.framing import clarity
-from scorers.objects.scorer import Object
+from scene_search.protocols.scorer import Criterion, Mark, Verdict
+from scene_search.protocols.survey import Survey
+from scene_search.protocols.views import Views
+from scene_search.support.errors import InputError
+from scorers.things.framing import clarity
+from scorers.things.scorer import Object
 
 if TYPE_CHECKING:
     from scorers.models.shared import Precision

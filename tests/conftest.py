@@ -114,4 +114,4 @@ def spoiled():
 def ticking(monkeypatch):
     """Training's clock moves on by a fixed step each time that it is read."""
     clock = SimpleNamespace(perf_counter=itertools.count(0, 0.01).__next__)
-    monkeypatch.setattr("nerf.budget.time", clock)
+    monkeypatch.setattr("nerf.fitting.budget.time", clock)

@@ -22,9 +22,9 @@ from scipy.spatial.transform import Rotation
 import nerf
 from scene_search import Cameras, PoseSpace
 from scene_search.synthetic import Fair
-from scorers.heads import inputs
 from scorers.models.dino import DINO, Dino
 from scorers.models.shared import Runtime
+from scorers.visual.heads import inputs
 
 # Photos by a part of their path. Those of the first kind have a plain vertical.
 UPRIGHT = """Wine_by aitzgorri friends_by life_by picosdeeuropa sunset_by seeding_by nature/Dune

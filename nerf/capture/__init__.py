@@ -7,8 +7,8 @@ from nerf.capture.capture import Capture, Photo, natural, photo_folders, photos_
 from nerf.capture.colmap import LEAST_POSED, find_models, read_colmap
 from nerf.capture.llff import read_llff
 from nerf.capture.transforms import read_transforms
-from scene_search.cache import forget_outdated
-from scene_search.errors import InputError
+from scene_search.io.cache import forget_outdated
+from scene_search.support.errors import InputError
 
 __all__ = ["Capture", "Photo", "is_capture", "read_capture"]
 

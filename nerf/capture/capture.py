@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import ExifTags, Image
 
-from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError
-from scene_search.identity import digest
-from scene_search.images import ignored_by, open_image, to_srgb
-from scene_search.up import estimate_up
-from scene_search.worlds import Worlds
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.up import estimate_up
+from scene_search.geometry.worlds import Worlds
+from scene_search.io.images import ignored_by, open_image, to_srgb
+from scene_search.support.errors import InputError
+from scene_search.support.identity import digest
 
 MAX_PHOTOS = 20_000
 MAX_TRAINING_PIXELS = 500_000_000

@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from nerf.capture.capture import Capture, Photo, check_count, natural, photo_folders, photos_in
 from nerf.capture.masks import with_masks
-from scene_search.cameras import Array, Cameras
-from scene_search.errors import InputError, blame
-from scene_search.transforms import fit_to_image
-from scene_search.worlds import Worlds
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.worlds import Worlds
+from scene_search.io.transforms import fit_to_image
+from scene_search.support.errors import InputError, blame
 
 LEAST_POSED, LEAST_SHARE = 8, 0.3  # of the photos
 

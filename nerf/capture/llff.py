@@ -6,10 +6,10 @@ import numpy as np
 
 from nerf.capture.capture import Capture, Photo, check_count, photo_folders, photos_in
 from nerf.capture.masks import with_masks
-from scene_search.cameras import Cameras
-from scene_search.errors import InputError, blame
-from scene_search.transforms import fit_to_image, rigid
-from scene_search.worlds import Worlds
+from scene_search.geometry.cameras import Cameras
+from scene_search.geometry.worlds import Worlds
+from scene_search.io.transforms import fit_to_image, rigid
+from scene_search.support.errors import InputError, blame
 
 
 def read_llff(path: Path) -> Capture:

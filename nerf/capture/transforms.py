@@ -9,17 +9,17 @@ import numpy as np
 
 from nerf.capture.capture import Capture, Photo, check_count, natural
 from nerf.capture.masks import with_masks
-from scene_search.cameras import Cameras
-from scene_search.errors import InputError, blame
-from scene_search.fields import typed
-from scene_search.transforms import (
+from scene_search.geometry.cameras import Cameras
+from scene_search.geometry.worlds import Worlds
+from scene_search.io.transforms import (
     Frame,
     check_any_size_fits,
     frame_camera,
     read_frames,
     stated_size,
 )
-from scene_search.worlds import Worlds
+from scene_search.support.errors import InputError, blame
+from scene_search.support.fields import typed
 
 _SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG", ".bmp", ".tga")
 

@@ -12,10 +12,10 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from nerf.capture.capture import EXCLUSION, ORIENTATIONS, Capture
-from scene_search._threads import parallel
-from scene_search.errors import InputError
-from scene_search.files import Outputs, write_text
-from scene_search.transforms import Frame, hoisted, to_frames
+from scene_search.io.files import Outputs, write_text
+from scene_search.io.transforms import Frame, hoisted, to_frames
+from scene_search.support.errors import InputError
+from scene_search.support.threads import parallel
 
 LISTING = "transforms.json"
 _FILES = rf"transforms\.json|(images/({EXCLUSION})?|masks/)\d{{5}}\.(png|jpe?g)"

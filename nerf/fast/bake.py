@@ -7,14 +7,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
-from nerf import rays
 from nerf.fast import learn
 from nerf.fast.field import FastField
 from nerf.fast.growth import first_tree
 from nerf.fast.octree import BOX, DENSITY, Octree
 from nerf.fast.trace import COLOR_RANGE
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array, Cameras, unit
+from nerf.fitting import rays
+from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.support.threads import cores, parallel
 
 # Points (M, 3) and unit directions (M, 3) to colour (M, 3) and density (M,).
 Radiance = Callable[[Array, Array], tuple[Array, Array]]

@@ -6,15 +6,15 @@ import math
 
 import numpy as np
 
-from nerf.budget import Budget
 from nerf.fast import growth
 from nerf.fast.learn import Loss, Steps, learn
 from nerf.fast.octree import COLOR_SQUARES, DENSITY_SQUARES, Octree
 from nerf.fast.packing import pack, unpack
 from nerf.fast.render import ray_samples, render
-from nerf.rays import Rays
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array, Cameras
+from nerf.fitting.budget import Budget
+from nerf.fitting.rays import Rays
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.support.threads import cores, parallel
 
 _BATCH = 4096
 _RAYS_PER_LEAF = 40  # the finished tree has a leaf for every so many training rays

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from nerf.fast import learn
 from nerf.fast.octree import BOX, DENSITY, DOUBT, SMALLEST, Octree, boxes, first_keys, subdivide
-from scene_search._threads import cores
-from scene_search.cameras import Array, Cameras
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.support.threads import cores
 
 MOST_VERTICES = 4_500_000  # bounds memory, the scene file and the time to open it
 

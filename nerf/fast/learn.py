@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nerf import rays
 from nerf.fast import trace as t
 from nerf.fast.octree import BOX, COLOR_SQUARES, DENSITY, DENSITY_SQUARES, DOUBT, STATS, Octree
-from nerf.fast.simd import (
+from nerf.fitting import rays
+from nerf.kernels.simd import (
     address,
     as_ints,
     kernel,
@@ -31,7 +31,7 @@ from nerf.fast.simd import (
     sum3,
     vector,
 )
-from scene_search.cameras import Array
+from scene_search.geometry.cameras import Array
 
 # What is gathered in a leaf's STATS: its largest weight in any ray, the sum of its weights, the
 # summed size of its density gradient, and the sum of weight times a pixel's width there.

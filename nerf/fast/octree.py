@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from nerf.fast.simd import (
+from nerf.kernels.simd import (
     absolute,
     address,
     as_ints,
@@ -31,9 +31,9 @@ from nerf.fast.simd import (
     store,
     vector,
 )
-from scene_search._threads import parallel
-from scene_search.cameras import Array
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Array
+from scene_search.support.errors import InputError
+from scene_search.support.threads import parallel
 
 # Columns of `cells`. 0..7 are int32: a leaf's vertices, or a node's children (-1 if empty).
 BOX = 8  # centre x, y, z and half the side

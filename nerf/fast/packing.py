@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nerf.fast.simd import kernel
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array
-from scene_search.errors import InputError
+from nerf.kernels.simd import kernel
+from scene_search.geometry.cameras import Array
+from scene_search.support.errors import InputError
+from scene_search.support.threads import cores, parallel
 
 # Colour and log density are in fixed point, and view dependence is on a square law.
 _FIXED_POINT, _VIEW_RANGE = 512, 4.0

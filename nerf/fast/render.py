@@ -6,10 +6,10 @@ import numpy as np
 
 from nerf.fast import trace as t
 from nerf.fast.octree import Octree
-from nerf.fast.simd import address, as_ints, kernel, lane, load4, offset, step, sum3
-from nerf.rays import lens_grids, look
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array, Cameras
+from nerf.fitting.rays import lens_grids, look
+from nerf.kernels.simd import address, as_ints, kernel, lane, load4, offset, step, sum3
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.support.threads import cores, parallel
 
 _SIDE = 8  # a group of rays is a square of pixels
 _MEAN, _MIDDLE = t.USER, t.USER + 1  # a ray's sums of distance

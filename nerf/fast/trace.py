@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nerf.fast.octree import BOX, DENSITY, aligned, corner_weights, interpolate
-from nerf.fast.simd import (
+from nerf.kernels.simd import (
     absolute,
     address,
     as_ints,
@@ -32,7 +32,7 @@ from nerf.fast.simd import (
     store,
     vector,
 )
-from scene_search.cameras import Array
+from scene_search.geometry.cameras import Array
 
 GROUP = 64  # rays traced together
 CUTOFF = 0.01  # a ray ends when less than this share of its light is left

@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nerf import rays as layout
-from nerf.budget import Budget
+from nerf.fitting import rays as layout
+from nerf.fitting.budget import Budget
+from nerf.fitting.rays import Rays
 from nerf.neural.classic import Classic
 from nerf.neural.ngp import NGP
 from nerf.neural.volume import Occupancy, Pass, Sampler, contract, query
-from nerf.rays import Rays
-from scene_search.cameras import Array, Cameras, unit
-from scene_search.devices import fast_dtype, torch_device
-from scene_search.errors import InputError
-from scene_search.views import bands
+from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.protocols.views import bands
+from scene_search.support.devices import fast_dtype, torch_device
+from scene_search.support.errors import InputError
 
 MODELS: dict[str, type[Classic] | type[NGP]] = {"classic": Classic, "ngp": NGP}
 

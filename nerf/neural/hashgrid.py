@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nerf.fast.simd import kernel
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array
+from nerf.kernels.simd import kernel
+from scene_search.geometry.cameras import Array
+from scene_search.support.threads import cores, parallel
 
 _PRIMES = (1, 2654435761, 805459861)
 

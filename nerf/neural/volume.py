@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nerf.frame import REACH
+from nerf.fitting.frame import REACH
 
 _INNER = 0.6 / REACH  # half the side of the undistorted cube, in the frame
 _NEAR, _FAR = 0.01, 0.995  # the part of the unit interval that `place` maps to a ray

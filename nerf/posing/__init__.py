@@ -18,13 +18,13 @@ from nerf.capture.capture import Capture, Photo, photos_in
 from nerf.capture.colmap import LEAST_POSED, LEAST_SHARE, read_model
 from nerf.capture.masks import with_masks
 from nerf.posing.kept import MODEL, is_whole, migrate, seal
-from scene_search._threads import cores, parallel
-from scene_search.cache import entry
-from scene_search.cameras import Cameras
-from scene_search.errors import InputError
-from scene_search.identity import digest
-from scene_search.progress import progress_bar
-from scene_search.worlds import Worlds
+from scene_search.geometry.cameras import Cameras
+from scene_search.geometry.worlds import Worlds
+from scene_search.io.cache import entry
+from scene_search.support.errors import InputError
+from scene_search.support.identity import digest
+from scene_search.support.progress import Tracker
+from scene_search.support.threads import cores, parallel
 
 MAX_UNPOSED = 2_000
 # Raised by hand, since new poses are another world, in which earlier results are wrong.
@@ -102,11 +102,11 @@ def _solve(source: Path, photos: Sequence[Path] | None, work: Path, progress: bo
     with (
         (work / "log").open("w+", errors="replace") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as solver,
-        progress_bar("Finding poses", 100, progress) as bar,
+        Tracker("Finding poses", 100, progress) as bar,
     ):
         try:
             for line in solver.stdout or ():
-                bar.update(int(line) - bar.n if line.strip().isdigit() else 0)
+                bar.reach(int(line) if line.strip().isdigit() else bar.done)
         except BaseException:
             solver.kill()
             raise

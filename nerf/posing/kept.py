@@ -12,9 +12,9 @@ import numpy as np
 
 from nerf.capture.capture import Photo, photos_in
 from nerf.capture.colmap import read_model
-from scene_search.cache import cache_folder
-from scene_search.errors import InputError
-from scene_search.identity import digest
+from scene_search.io.cache import cache_folder
+from scene_search.support.errors import InputError
+from scene_search.support.identity import digest
 
 MODEL = "images.bin"
 _SEAL = "digest"

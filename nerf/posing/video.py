@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from scene_search.cameras import Array
-from scene_search.errors import InputError, blame, needs_extra
-from scene_search.progress import progress_bar
+from scene_search.geometry.cameras import Array
+from scene_search.support.errors import InputError, blame, needs_extra
+from scene_search.support.progress import tracked
 
 with needs_extra("capture", "reading a video"):
     import av
@@ -85,7 +85,7 @@ def _candidates(path: Path, progress: bool | None) -> Iterator[tuple[Image.Image
         if (seconds := (file.duration or 0) / av.time_base) > MAX_SECONDS:
             raise InputError(f"it is over the limit of {MAX_SECONDS // 60} minutes")
         count = stream.frames or round(seconds * (stream.guessed_rate or 30)) or None
-        frames = progress_bar("Reading video", count, progress, iterable=file.decode(stream))
+        frames = tracked(file.decode(stream), "Reading video", count, progress)
         window, graph, last = max((count or 3000) / _WINDOWS, 1), None, 0.0
         for _, group in itertools.groupby(enumerate(frames), lambda pair: pair[0] // window):
             measured = ((_sharpness(frame), frame) for _, frame in group)

@@ -9,12 +9,12 @@ import numpy as np
 
 from nerf.capture.capture import check_count
 from nerf.splats.raster import Rasteriser
-from scene_search.cameras import Array, Cameras, spread_out
-from scene_search.errors import InputError, blame
-from scene_search.fields import number, numbers, objects
-from scene_search.transforms import read_cameras, read_json, rigid
-from scene_search.up import estimate_up
-from scene_search.worlds import moved
+from scene_search.geometry.cameras import Array, Cameras, spread_out
+from scene_search.geometry.up import estimate_up
+from scene_search.geometry.worlds import moved
+from scene_search.io.transforms import read_cameras, read_json, rigid
+from scene_search.support.errors import InputError, blame
+from scene_search.support.fields import number, numbers, objects
 
 _LONGEST = 1600  # Inria's trainer shrinks photos to this
 _HALF_TURN = np.diag([1.0, -1, -1, 1])  # between a PLY's customary axes and an SPZ's

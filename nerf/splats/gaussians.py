@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scene_search.cameras import Array
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Array
+from scene_search.support.errors import InputError
 
 MAX_GAUSSIANS = 30_000_000
 BASE = 0.28209479  # the spherical harmonic of degree 0

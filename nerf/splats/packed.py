@@ -12,8 +12,8 @@ import numpy as np
 import zstandard
 
 from nerf.splats.gaussians import BASE, Gaussians, check_count, smallest_three
-from scene_search.cameras import Array
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Array
+from scene_search.support.errors import InputError
 
 _RECORD = np.dtype(
     [("position", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("turn", "u1", 4)]

@@ -12,8 +12,8 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from scipy import special
 
 from nerf.splats.gaussians import BASE, Gaussians, check_count, smallest_three
-from scene_search.cameras import Array, unit
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Array, unit
+from scene_search.support.errors import InputError
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _TYPES |= {"float": "f4", "double": "f8"}

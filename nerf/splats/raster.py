@@ -8,11 +8,22 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from nerf.fast.octree import morton
-from nerf.fast.simd import address, exp, kernel, less, load8, offset, prefetch, step, store, vector
+from nerf.kernels.simd import (
+    address,
+    exp,
+    kernel,
+    less,
+    load8,
+    offset,
+    prefetch,
+    step,
+    store,
+    vector,
+)
 from nerf.splats.gaussians import Gaussians
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array, Cameras
-from scene_search.identity import digest
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.support.identity import digest
+from scene_search.support.threads import cores, parallel
 
 _f = np.float32
 _CHUNK = 256

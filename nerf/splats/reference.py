@@ -8,7 +8,7 @@ from scipy import special
 from scipy.spatial.transform import Rotation
 
 from nerf.splats.gaussians import Gaussians
-from scene_search.cameras import Array, Cameras, unit
+from scene_search.geometry.cameras import Array, Cameras, unit
 
 _TILE = 16
 

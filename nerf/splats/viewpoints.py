@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nerf.splats.raster import Rasteriser
-from scene_search.cameras import Array, Cameras, unit
+from scene_search.geometry.cameras import Array, Cameras, unit
 
 _SAMPLE = 50_000
 _SIZE, _FOV = (768, 768), 45.0

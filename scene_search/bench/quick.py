@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from scene_search.bench.runs import Task
-from scene_search.cameras import Array
-from scene_search.recipes import Recipe
-from scene_search.views import Views
+from scene_search.engine.workers import Recipe
+from scene_search.geometry.cameras import Array
+from scene_search.protocols.views import Views
 
 _GOAL = np.array([[0.62, 0.78, 0.95], [0.2, 0.5, 0.2], [0.8, 0.2, 0.2], [0.7, 0.65, 0.5]])
 

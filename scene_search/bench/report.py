@@ -12,7 +12,7 @@ from PIL import Image
 
 from scene_search.bench.runs import VARIETY_OF
 from scene_search.bench.tables import FIGURES, Benchmark, Table, interval
-from scene_search.pages import chart, new_axes, page, picture
+from scene_search.report.html import chart, new_axes, page, picture
 
 _KEY = (
     "Gain runs from 0 at the best training pose to 1 at the best of any run on the task. Bands and "

@@ -14,12 +14,12 @@ from uuid import uuid4
 
 from scene_search.bench.runs import Task, figures_of, run
 from scene_search.bench.tables import Benchmark
-from scene_search.errors import InputError
-from scene_search.files import atomic, check_free, locked, write_text
-from scene_search.identity import code_of, digest
-from scene_search.progress import progress_bar
-from scene_search.replay import FORMAT_VERSION
+from scene_search.engine.replay import FORMAT_VERSION
+from scene_search.io.files import atomic, check_free, locked, write_text
 from scene_search.strategies import Factory, describe_strategy, find_strategy, hints_for
+from scene_search.support.errors import InputError
+from scene_search.support.identity import code_of, digest
+from scene_search.support.progress import Tracker
 
 OUTPUTS = ("results.csv", "tables.md", "report.html")
 _MARK = "bench.json"  # says that a folder's outputs may be brought up to date
@@ -71,13 +71,13 @@ def bench(
     folder = None if out is None else Path(out).expanduser()
     with _claimed(folder) if folder else contextlib.nullcontext():
         done, finishing = {}, _finish(jobs, folder, executor)
-        with progress_bar("Runs", len(jobs), progress) as bar, contextlib.closing(finishing):
+        with Tracker("Runs", len(jobs), progress) as bar, contextlib.closing(finishing):
             for job, finished in finishing:
                 if folder and finished:
                     with atomic(_file(folder, job)) as path:
                         path.write_bytes(finished)
                 done[job] = figures_of(finished or _kept(folder, job))
-                bar.update()
+                bar.advance()
         benchmark = Benchmark([label | done[job] for job, label in labels.items()], budgets)
         if folder:
             from scene_search.bench.report import csv_text, report_page

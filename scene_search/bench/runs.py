@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from scene_search.cameras import Cameras
-from scene_search.evaluate import Evaluator, Record
-from scene_search.finals import distinct, ranked
-from scene_search.identity import digest
-from scene_search.problem import Problem, Progress
-from scene_search.recipes import Recipe, built, once
-from scene_search.replay import ChangedError, Replay, strict
-from scene_search.result import Result
-from scene_search.scoring import Criterion, ScorerLike
+from scene_search.engine.evaluation import Evaluator, Record
+from scene_search.engine.finalists import distinct, ranked
+from scene_search.engine.problem import Problem, Progress
+from scene_search.engine.replay import ChangedError, Replay, strict
+from scene_search.engine.result import Result
+from scene_search.engine.workers import Recipe, built, once
+from scene_search.geometry.cameras import Cameras
+from scene_search.protocols.scorer import Criterion, ScorerLike
+from scene_search.protocols.views import Renderer, render
 from scene_search.strategies import Factory, make_strategy
-from scene_search.views import Renderer, render
+from scene_search.support.identity import digest
 
 Run = dict[str, Any]
 

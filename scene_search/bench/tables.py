@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from scene_search.bench.runs import Run
-from scene_search.cameras import Array
+from scene_search.geometry.cameras import Array
 
 Table = tuple[list[str], list[list[str]]]  # a head and rows
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scene_search.cli.arguments import parse
-from scene_search.errors import InputError
-from scene_search.signals import kills_interrupt
+from scene_search.support.errors import InputError
+from scene_search.support.signals import kills_interrupt
 
 INTERRUPTED = 130
 

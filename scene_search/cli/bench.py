@@ -17,8 +17,8 @@ from nerf.capture import is_capture
 from nerf.loading import trained_with_file
 from scene_search import InputError, Recipe
 from scene_search import bench as benching
-from scene_search._threads import cores
-from scene_search.errors import blame, needs_extra
+from scene_search.support.errors import blame, needs_extra
+from scene_search.support.threads import cores
 from scorers.names import without_folders
 
 PAPER = ["egps", "pibs", "grs"]

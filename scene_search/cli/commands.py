@@ -16,16 +16,17 @@ import scene_search
 import scorers
 from nerf.capture.writing import posed_files, write_transforms
 from nerf.keeping import Keeper, rescue
-from scene_search import InputError, Log, Result, Shots, filming
+from scene_search import InputError, Log, Result, Shots
 from scene_search.cli.bench import bench as bench
 from scene_search.cli.demo import demo as demo
 from scene_search.cli.opening import open_scene, posed, reframed
 from scene_search.cli.render import render as render
-from scene_search.errors import blame
-from scene_search.identity import other_scene
-from scene_search.saving import logging_in
+from scene_search.io.transforms import read_frames, read_still
+from scene_search.report.folder import logging_in
 from scene_search.strategies import find_strategy
-from scene_search.transforms import read_frames, read_still
+from scene_search.support.errors import blame
+from scene_search.support.identity import other_scene
+from scene_search.tours import filming
 from scorers.names import without_folders
 
 NOT_FOUND = 3

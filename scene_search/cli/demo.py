@@ -10,8 +10,8 @@ from pathlib import Path
 
 import nerf
 import scorers
-from scene_search.files import check_free
-from scene_search.saving import result_files
+from scene_search.io.files import check_free
+from scene_search.report.folder import result_files
 from scene_search.synthetic import Fair
 
 PROMPT = "Waldo in a red and white striped shirt, bobble hat and glasses"

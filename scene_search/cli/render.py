@@ -10,14 +10,15 @@ from PIL import Image
 
 from nerf.capture import Photo
 from nerf.capture.transforms import find_photo
-from scene_search import Cameras, InputError, read_cameras, views
-from scene_search.camera_paths import as_trained, read_camera_path
+from scene_search import Cameras, InputError, read_cameras
 from scene_search.cli.opening import open_scene, reframed
-from scene_search.fields import typed
-from scene_search.files import Outputs, atomic
-from scene_search.identity import code_of, digest
-from scene_search.progress import progress_bar
-from scene_search.transforms import Frame, check_any_size_fits, read_json
+from scene_search.io.camera_paths import as_trained, read_camera_path
+from scene_search.io.files import Outputs, atomic
+from scene_search.io.transforms import Frame, check_any_size_fits, read_json
+from scene_search.protocols import views
+from scene_search.support.fields import typed
+from scene_search.support.identity import code_of, digest
+from scene_search.support.progress import tracked
 
 
 def render(
@@ -36,7 +37,7 @@ def render(
     frames = Outputs(out, "frames", rf"frame_\d{{{digits}}}\.png")
     work = digest(code_of("nerf"), loaded.id, wanted.arrays(), field_only)
     with frames.replacing(overwrite, work=work) as stage:
-        for i, camera in enumerate(progress_bar("Rendering", len(wanted), None, iterable=wanted)):
+        for i, camera in enumerate(tracked(wanted, "Rendering", len(wanted), None)):
             if not (path := stage / f"frame_{i:0{digits}}.png").exists():
                 pixels = views.render(loaded, camera, still=not field_only).to_uint8()[0]
                 with atomic(path) as temporary:

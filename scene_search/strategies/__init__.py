@@ -6,15 +6,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from scene_search.errors import InputError
-from scene_search.plugins import load_attribute
-from scene_search.space import PoseSpace
+from scene_search.geometry.space import PoseSpace
+from scene_search.protocols.strategy import Strategy
 from scene_search.strategies.nevergrad import Nevergrad
 from scene_search.strategies.optuna import Optuna
 from scene_search.strategies.pan import Pan
 from scene_search.strategies.paper import EGPS, GRS, PIBS
 from scene_search.strategies.scout import Scout
-from scene_search.strategy import Strategy
+from scene_search.support.errors import InputError
+from scene_search.support.plugins import load_attribute
 
 __all__ = ["EGPS", "GRS", "PIBS", "Factory", "Nevergrad", "Optuna", "Pan", "Scout", "make_strategy"]
 

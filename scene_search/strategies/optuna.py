@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from scene_search.cameras import Array
-from scene_search.errors import InputError, needs_extra
-from scene_search.space import PoseSpace
-from scene_search.strategy import BoxStrategy
+from scene_search.geometry.cameras import Array
+from scene_search.geometry.space import PoseSpace
+from scene_search.protocols.strategy import BoxStrategy
+from scene_search.support.errors import InputError, needs_extra
 
 _SAMPLERS = {"tpe": ("TPESampler", {"multivariate": True}), "gp": ("GPSampler", {})}
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from scene_search.cameras import Array
-from scene_search.space import PoseSpace
+from scene_search.geometry.cameras import Array
+from scene_search.geometry.space import PoseSpace
 from scene_search.strategies.paper import EGPS
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from scene_search.cameras import Array
-from scene_search.space import PoseSpace
-from scene_search.strategy import BoxStrategy
+from scene_search.geometry.cameras import Array
+from scene_search.geometry.space import PoseSpace
+from scene_search.protocols.strategy import BoxStrategy
 
 
 class GRS(BoxStrategy):

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from scene_search.cameras import Array, Cameras, unit
-from scene_search.space import PoseSpace
+from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.geometry.space import PoseSpace
+from scene_search.protocols.strategy import BoxStrategy
 from scene_search.strategies.surrogate import SETTINGS, Surrogate
-from scene_search.strategy import BoxStrategy
 
 if TYPE_CHECKING:
-    from scene_search.evaluate import Record
+    from scene_search.engine.evaluation import Record
 
 _BEST, _RECENT = 320, 256  # poses remembered, so that the cost of an ask stays flat
 _NEIGHBOURS = 80  # that a surrogate is fitted to

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.spatial.distance import cdist
 
-from scene_search.cameras import Array
+from scene_search.geometry.cameras import Array
 
 SETTINGS = [(length, noise) for length in (0.8, 1.6, 3.2) for noise in (0.002, 0.08)]
 

@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from scene_search._threads import parallel
-from scene_search.cameras import Array, Cameras
-from scene_search.files import check_free
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.worlds import Worlds
+from scene_search.io.files import check_free
+from scene_search.io.transforms import to_frames
+from scene_search.protocols.views import Views
+from scene_search.support.threads import parallel
 from scene_search.synthetic import props
 from scene_search.synthetic.tracer import Pattern, Shape, Solid, Tracer
-from scene_search.transforms import to_frames
-from scene_search.views import Views
-from scene_search.worlds import Worlds
 
 _SQUARE, _CROWD, _WALK = 10.5, 5.2, 9.5  # half the square's side; radii of the crowd and cameras
 _TRAITS = ("stripes", "hat", "glasses")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from scene_search._jit import compiled
-from scene_search._threads import cores, parallel
-from scene_search.cameras import Array, Cameras
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.support.jit import compiled
+from scene_search.support.threads import cores, parallel
 
 Color = tuple[float, float, float]
 

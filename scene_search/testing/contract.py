@@ -11,10 +11,10 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from scene_search.cameras import Array, Cameras
-from scene_search.space import PoseSpace
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.space import PoseSpace
+from scene_search.protocols.strategy import Candidates, Strategy
 from scene_search.strategies import GRS, Factory, make_strategy
-from scene_search.strategy import Candidates, Strategy
 from scene_search.testing import generators
 
 _BATCH, _ROUNDS = 6, 4

@@ -8,8 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from scene_search.cameras import Array, Cameras, unit
-from scene_search.space import PoseSpace
+from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.geometry.space import PoseSpace
 
 LAYOUTS = ("ring", "arc", "forward", "cloud")
 DEGENERATE_LAYOUTS = ("single", "collinear", "pan", "overhead")

@@ -9,8 +9,8 @@ import numpy as np
 import open_clip
 import torch
 
-from scene_search.cameras import Array
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Array
+from scene_search.support.errors import InputError
 from scorers.models import model_name
 from scorers.models.hub import PINNED, load, source
 from scorers.models.shared import Runtime, remembered, shared, unit_rows

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from transformers import Dinov2Model
 
-from scene_search.cameras import Array
+from scene_search.geometry.cameras import Array
 from scorers.models import model_name
 from scorers.models.hub import pretrained
+from scorers.models.network import IMAGENET
 from scorers.models.shared import Runtime, remembered, unit_rows
-from scorers.network import IMAGENET
 
 DINO = "facebook/dinov2-small"
 _EARLY = (0, 2, 5)

@@ -13,7 +13,7 @@ import torch
 from huggingface_hub import constants, errors, hf_hub_download
 from safetensors import SafetensorError
 
-from scene_search.errors import InputError
+from scene_search.support.errors import InputError
 
 Loaded = TypeVar("Loaded")
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scene_search._jit import compiled
-from scene_search.cameras import Array
+from scene_search.geometry.cameras import Array
+from scene_search.support.jit import compiled
 
 _SMALLEST = 256  # narrower layers gain nothing
 _SPREAD = 8.0  # an input over this many times its token's root mean square is not encoded

@@ -9,8 +9,8 @@ import torch
 from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-from scene_search.cameras import Array
-from scene_search.identity import digest
+from scene_search.geometry.cameras import Array
+from scene_search.support.identity import digest
 from scorers.models.hub import with_tokenizer
 from scorers.models.shared import Runtime, unit_rows
 

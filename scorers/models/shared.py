@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scene_search.cameras import Array
-from scene_search.devices import fast_dtype, torch_device
-from scene_search.errors import InputError
+from scene_search.geometry.cameras import Array
+from scene_search.support.devices import fast_dtype, torch_device
+from scene_search.support.errors import InputError
 from scorers.models import int8
 
 Precision = Literal["auto", "float32", "bfloat16", "int8"]

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerFast, SiglipModel
 
-from scene_search.cameras import Array
-from scene_search.identity import digest
+from scene_search.geometry.cameras import Array
+from scene_search.support.identity import digest
 from scorers.models.hub import with_tokenizer
 from scorers.models.shared import Runtime, unit_rows
 

@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 import nerf
-from nerf import budget, loading, storage, training
-from nerf.budget import Budget
+from nerf import loading, storage, training
+from nerf.fitting import budget
+from nerf.fitting.budget import Budget
 from scene_search import InputError
 
 QUICK = {"rays": 100_000, "downscale": 4}

@@ -14,10 +14,10 @@ from scipy.spatial.transform import Rotation
 
 import nerf
 from nerf import explain
-from nerf.budget import Budget, decibels
+from nerf.fitting.budget import Budget, decibels
 from nerf.training import psnr
 from scene_search import Cameras, InputError
-from scene_search import views as viewing
+from scene_search.protocols import views as viewing
 
 
 def error(a, b):

@@ -6,10 +6,10 @@ from scipy.spatial.transform import Rotation
 
 import scorers
 from scene_search import Cameras, InputError, PoseSpace, Survey, Views, search
-from scene_search.finals import cameras_of, ranked
+from scene_search.engine.finalists import cameras_of, ranked
 from scene_search.synthetic import portrait
 from scorers import Blend, Function, Require
-from scorers.pictures import resized
+from scorers.imaging.pictures import resized
 
 
 def views_of(images):

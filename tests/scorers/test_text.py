@@ -10,7 +10,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from scene_search import Cameras, InputError, Views
-from scene_search.devices import fast_dtype
+from scene_search.support.devices import fast_dtype
 from scorers import Text, by_name
 
 

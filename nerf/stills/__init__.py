@@ -1,0 +1,1 @@
+"""Delivered pictures: the field, with the stored photos' detail warped in."""

@@ -1,0 +1,1 @@
+"""Cameras, lenses, up, pose spaces, and the worlds of other tools."""

@@ -1,0 +1,1 @@
+"""Files: cameras in and out, images, safe writing, and the cache."""

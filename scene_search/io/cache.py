@@ -1,0 +1,150 @@
+"""Slow work, kept in the user's cache folder. It is private and capped, and any of it may go."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from scene_search.io.files import BusyError, locked, write_text
+from scene_search.support.errors import InputError
+
+KINDS = ("features", "poses", "scenes")
+_GIGABYTES = 5  # about forty scenes of rooms
+_SOURCES = "sources.json"
+_OURS = re.compile(r"[0-9a-f]{20,32}(\.scene|\.safetensors)?")  # nothing else is ever removed
+
+
+def cache_folder() -> Path:
+    """`SCENE_SEARCH_CACHE`, or else the user's cache folder."""
+    import platformdirs
+
+    folder = os.environ.get("SCENE_SEARCH_CACHE") or platformdirs.user_cache_dir("scene-search")
+    return Path(folder).expanduser()
+
+
+@contextmanager
+def entry(kind: str, key: str, sources: Mapping[str, str] | None = None) -> Iterator[Path]:
+    """The folder for one piece of work, which may hold all, some or none of it.
+
+    Others who want it wait until the block ends. If the cache cannot be written, the folder is
+    a copy that lasts as long as the process.
+
+    Args:
+        key: a digest.
+        sources: for `forget_outdated`, a digest by the path of each file that it is made from.
+    """
+    limit, folder = _limit(), cache_folder() / kind / key
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_claimed(folder, sources))
+        except OSError as error:
+            message = f"cannot write the cache in {cache_folder()} ({error.strerror})"
+            warnings.warn(f"{message}, so new work is not kept", stacklevel=1)
+            kept, folder = folder, _scratch() / kind / key
+            stack.enter_context(_claimed(folder, sources))
+            with suppress(OSError):
+                shutil.copytree(kept, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            folder.chmod(0o700)
+        before = _size(folder)
+        try:
+            yield folder
+        finally:
+            if {path.name for path in folder.glob("*")} <= {_SOURCES}:
+                shutil.rmtree(folder, ignore_errors=True)
+            elif _size(folder) > before:
+                _trim(limit, folder)
+
+
+def forget_outdated(sources: Mapping[str, str]) -> None:
+    """Remove what these files gave before one was changed or masked, and scenes of lost files."""
+    for kind in KINDS:
+        with suppress(OSError):
+            _make_private(cache_folder() / kind)
+    for folder in _entries("scenes", "poses"):
+        with suppress(OSError, ValueError):
+            if folder.is_file():  # a scene that does not say whose photos it holds
+                _remove(folder)
+                continue
+            kept = json.loads((folder / _SOURCES).read_bytes())
+            changed = any(kept[path] != sources[path] for path in kept.keys() & sources.keys())
+            # Poses outlast a disk that is unplugged, since new ones would be another world.
+            gone = folder.parent.name == "scenes" and not all(map(os.path.exists, kept))
+            if changed or gone:
+                _remove(folder)
+
+
+@contextmanager
+def _claimed(folder: Path, sources: Mapping[str, str] | None) -> Iterator[None]:
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    _make_private(folder.parent)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder))
+        except BusyError:
+            warnings.warn(f"waiting for another run to make the same {folder.parent.name}", None, 1)
+            stack.enter_context(locked(folder, wait=True))
+        folder.mkdir(0o700, exist_ok=True)
+        folder.touch()  # the least recently used go first
+        if sources:
+            write_text(folder / _SOURCES, json.dumps(sources))
+        yield
+
+
+def _make_private(folder: Path) -> None:
+    if (mode := folder.stat().st_mode) & 0o077:
+        folder.chmod(mode & 0o700)
+
+
+@cache
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp(prefix="scene-search-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _limit() -> float:
+    """In bytes."""
+    given = os.environ.get("SCENE_SEARCH_CACHE_GB") or str(_GIGABYTES)
+    if not re.fullmatch(r"\d*\.?\d+", given):
+        raise InputError(f"SCENE_SEARCH_CACHE_GB must be a number of gigabytes, not {given!r}")
+    return float(given) * 1e9
+
+
+def _trim(limit: float, spared: Path) -> None:
+    entries = []
+    for path in _entries(*KINDS):
+        with suppress(OSError):  # another process may be trimming too
+            entries.append((path.stat().st_mtime_ns, _size(path), path))
+    total = sum(size for _, size, _ in entries)
+    for _, size, path in sorted(entries):
+        if total > limit and path != spared:
+            with suppress(OSError, BusyError):
+                _remove(path)
+                total -= size
+
+
+def _entries(*kinds: str) -> list[Path]:
+    found = (path for kind in kinds for path in (cache_folder() / kind).glob("*"))
+    return [path for path in found if _OURS.fullmatch(path.name)]
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def _remove(path: Path) -> None:
+    """Raises BusyError if it is in use."""
+    with locked(path):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -1,0 +1,69 @@
+"""Reading the camera paths that nerfstudio and instant-ngp save, back into a capture's world."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.worlds import Worlds, moved
+from scene_search.io.transforms import read_json, rigid
+from scene_search.support.errors import InputError, blame
+from scene_search.support.fields import number, numbers, objects, typed
+
+NGP_AXES = [1, 2, 0]  # instant-ngp's x, y and z, among the world's
+
+
+def read_camera_path(path: Path, worlds: Worlds, size: tuple[int, int]) -> Cameras | None:
+    """The frames of a nerfstudio path, or the keys of an instant-ngp one. None for another file.
+
+    Args:
+        size: (width, height) for instant-ngp's, which states none.
+    """
+    top = read_json(path)
+    if not isinstance(top, dict) or "frames" in top:
+        return None
+    with blame(str(path)):
+        if top.keys() & {"camera_path", "keyframes"}:
+            return moved(_nerfstudio(top), np.linalg.inv(worlds.nerfstudio))
+        return moved(_ngp(top, size), np.linalg.inv(worlds.ngp)) if "path" in top else None
+
+
+def as_trained(worlds: Worlds, dataparser: Path) -> Worlds:
+    """`worlds` for the nerfstudio run that wrote this `dataparser_transforms.json`."""
+    run = read_json(dataparser)
+    with blame(str(dataparser)):
+        return worlds.as_trained(run)
+
+
+def _nerfstudio(top: dict[str, Any]) -> Cameras:
+    if (kind := typed(top, "camera_type", str, "perspective")).lower() != "perspective":
+        raise InputError(f"its camera is {kind}, and only perspective ones are rendered")
+    if top.get("crop"):
+        warnings.warn("the camera path's crop box is ignored", stacklevel=1)
+    keys = objects(top.get("camera_path"), '"camera_path"')
+    poses = [rigid(numbers(key, "camera_to_world", (16,), (4, 4)).reshape(4, 4)) for key in keys]
+    size = number(top, "render_width"), number(top, "render_height")
+    return _cameras(poses, keys, size)
+
+
+def _ngp(top: dict[str, Any], size: tuple[int, int]) -> Cameras:
+    keys = objects(top["path"], '"path"')
+    if keys[::3] == keys[1::3] == keys[2::3]:  # tripled, so that the spline passes through each
+        keys = keys[::3]
+    turns = Rotation.from_quat([numbers(key, "R", (4,)) for key in keys]).as_matrix()
+    places = np.array([numbers(key, "T", (3,)) for key in keys])
+    poses = np.empty((len(keys), 3, 4))
+    poses[:, NGP_AXES] = np.dstack([turns * (1, -1, -1), places])
+    return _cameras(list(poses), keys, size)
+
+
+def _cameras(poses: list[Array], keys: list[dict[str, Any]], size: tuple[float, float]) -> Cameras:
+    fov = np.array([number(key, "fov") for key in keys])  # vertical, in degrees
+    if wrong := fov[(fov < 1e-6) | (fov >= 180)].tolist():
+        raise InputError(f'"fov" must lie between 0 and 180 degrees, not {wrong[0]:g}')
+    return Cameras(poses, size[1] / (2 * np.tan(np.radians(fov[:, None]) / 2)), size)

@@ -1,0 +1,1 @@
+"""What renderers, scorers and strategies promise, and what they exchange."""

@@ -1,0 +1,1 @@
+"""A smooth path through chosen views, and its film."""

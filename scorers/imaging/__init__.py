@@ -1,0 +1,1 @@
+"""Reading, resizing, cropping and masking pictures."""

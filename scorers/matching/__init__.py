@@ -1,0 +1,1 @@
+"""Scorers that compare a view with a target picture or depth map."""

@@ -1,0 +1,1 @@
+"""Scorers that judge a picture by its looks: saliency, quality and composition."""
