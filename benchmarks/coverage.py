@@ -16,8 +16,8 @@ from scipy.stats import spearmanr
 
 import nerf
 from nerf.capture.capture import flatten
-from scene_search import Coverage, PoseSpace
-from scene_search.engine.evaluation import TRUST
+from scene_search import OpenScene, PoseSpace
+from scene_search.protocols.coverage import TRUST
 from scene_search.synthetic import Fair
 
 data, out = map(Path, sys.argv[1:])
@@ -32,7 +32,7 @@ def trained(name, make):
 def report(name, scene, cameras, truths):
     pairs = zip(cameras, truths, strict=True)
     errors = np.array([np.square(scene.render(c).color[0] - truth).mean() for c, truth in pairs])
-    coverage, decibels = Coverage.of(scene)(cameras), -10 * np.log10(errors)
+    coverage, decibels = OpenScene(scene).coverage(cameras), -10 * np.log10(errors)
     trusted = coverage >= TRUST
     print(
         f"{name}: Spearman {spearmanr(coverage, -errors)[0]:.2f} over {len(errors)} views; "

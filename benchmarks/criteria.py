@@ -26,7 +26,7 @@ from scene_search import Cameras, PoseSpace, Survey, Views, search
 from scene_search.synthetic import Fair
 from scorers.imaging.pictures import resized
 from scorers.matching.aligning import at_side
-from scorers.things.framing import outline
+from scorers.things.spheres import outline
 
 CAPTURES = ("fox", "bonsai", "fern", "lego")
 data, scenes = map(Path, sys.argv[1:3])
@@ -185,9 +185,10 @@ def presence():
         for prompt, kinds in ("a tree", ["tree"]), ("a person", ["visitor", "waldo"]):
             shown = pixels[:, np.isin(names, kinds)]
             count = scorers.Count(prompt).prepare(survey)
+            things = scorers.Count(prompt).locate(survey).things
             exact = (shown >= 40).sum(axis=1)
             print(
-                f"fair {seed}, {prompt}: located {len(count.things)} of {shown.shape[1]}; Count "
+                f"fair {seed}, {prompt}: located {len(things)} of {shown.shape[1]}; Count "
                 f"has Spearman {spearmanr(count(views), exact)[0]:.2f} with the exact count, and "
                 f"is off by {np.abs(count(views) - exact).mean():.1f} of {exact.mean():.1f}"
             )

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scene_search.engine.evaluation import Evaluator as Evaluator
     from scene_search.engine.evaluation import Feedback as Feedback
-    from scene_search.engine.evaluation import Record as Record
     from scene_search.engine.log import Log as Log
-    from scene_search.engine.problem import Progress as Progress
+    from scene_search.engine.loop import Progress as Progress
     from scene_search.engine.result import Result as Result
     from scene_search.engine.search import search as search
     from scene_search.engine.workers import Recipe as Recipe
@@ -16,18 +15,22 @@ if TYPE_CHECKING:
     from scene_search.geometry.space import PoseSpace as PoseSpace
     from scene_search.io.exports import Shots as Shots
     from scene_search.io.transforms import read_cameras as read_cameras
-    from scene_search.protocols.coverage import Coverage as Coverage
+    from scene_search.protocols.record import Record as Record
+    from scene_search.protocols.scene import OpenScene as OpenScene
+    from scene_search.protocols.scene import Renderer as Renderer
+    from scene_search.protocols.scene import Scene as Scene
     from scene_search.protocols.scorer import Criterion as Criterion
-    from scene_search.protocols.scorer import Mark as Mark
+    from scene_search.protocols.scorer import PreparedScorer as PreparedScorer
     from scene_search.protocols.scorer import Scorer as Scorer
-    from scene_search.protocols.scorer import Verdict as Verdict
     from scene_search.protocols.strategy import BoxStrategy as BoxStrategy
     from scene_search.protocols.strategy import Candidates as Candidates
     from scene_search.protocols.strategy import Strategy as Strategy
-    from scene_search.protocols.survey import Lead as Lead
     from scene_search.protocols.survey import Survey as Survey
-    from scene_search.protocols.views import Renderer as Renderer
-    from scene_search.protocols.views import Scene as Scene
+    from scene_search.protocols.verdict import Conclusion as Conclusion
+    from scene_search.protocols.verdict import Goal as Goal
+    from scene_search.protocols.verdict import Lead as Lead
+    from scene_search.protocols.verdict import Mark as Mark
+    from scene_search.protocols.verdict import Verdict as Verdict
     from scene_search.protocols.views import Views as Views
     from scene_search.strategies import EGPS as EGPS
     from scene_search.strategies import GRS as GRS
@@ -49,9 +52,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without NumPy or SciPy.
 _MODULES = {
-    "engine.evaluation": ["Evaluator", "Feedback", "Record"],
+    "engine.evaluation": ["Evaluator", "Feedback"],
     "engine.log": ["Log"],
-    "engine.problem": ["Progress"],
+    "engine.loop": ["Progress"],
     "engine.result": ["Result"],
     "engine.search": ["search"],
     "engine.workers": ["Recipe"],
@@ -59,12 +62,14 @@ _MODULES = {
     "geometry.space": ["PoseSpace"],
     "io.exports": ["Shots"],
     "io.transforms": ["read_cameras"],
-    "protocols.coverage": ["Coverage"],
-    "protocols.scorer": ["Criterion", "Mark", "Scorer", "Verdict"],
+    "protocols.record": ["Record"],
+    "protocols.scene": ["OpenScene", "Renderer", "Scene"],
+    "protocols.scorer": ["Criterion", "PreparedScorer", "Scorer"],
     "protocols.strategy": ["BoxStrategy", "Candidates", "Strategy"],
-    "protocols.survey": ["Lead", "Survey"],
-    "protocols.views": ["Renderer", "Scene", "Views"],
-    "strategies": ["EGPS", "GRS", "PIBS", "Nevergrad", "Optuna", "Pan", "Scout"],
+    "protocols.survey": ["Survey"],
+    "protocols.verdict": ["Conclusion", "Goal", "Lead", "Mark", "Verdict"],
+    "protocols.views": ["Views"],
+    "strategies": ["EGPS", "GRS", "Nevergrad", "Optuna", "PIBS", "Pan", "Scout"],
     "support.errors": ["InputError", "TellError"],
     "support.memo": ["Memo"],
     "support.progress": ["Cancelled", "Monitor", "Step"],

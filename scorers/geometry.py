@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scene_search.geometry.cameras import spread_out
-from scene_search.protocols.coverage import solid_depth
-from scene_search.protocols.scorer import Criterion, Mark, Verdict
-from scene_search.protocols.survey import Lead, Survey
-from scene_search.protocols.views import Renderer, Views, render
+from scene_search.geometry.cameras import Array, Cameras, spread_out
+from scene_search.protocols.scene import OpenScene
+from scene_search.protocols.scorer import Criterion, PreparedScorer
+from scene_search.protocols.survey import Survey
+from scene_search.protocols.verdict import Lead, Mark, Verdict
+from scene_search.protocols.views import Views, solid_depth
 from scene_search.support.errors import InputError
+
+_AIMED_STARTS = 16  # cameras that are turned towards a point that no starting view shows
+_MARK_RADIUS = 0.015  # of the box that is drawn at a point, as a share of the frame
 
 
 class Distance(Criterion):
@@ -28,37 +31,42 @@ class Distance(Criterion):
     """
 
     def __init__(self, distance: float, tolerance: float = 0.1) -> None:
-        if not (0 < distance < math.inf and tolerance >= 0):
+        if not 0 < distance < math.inf:
             raise InputError(f"a distance must be positive and finite, not {distance}")
-        self.distance, self.passing = distance, -tolerance
+        if not tolerance >= 0:
+            raise InputError(f"a tolerance must be 0 or more, not {tolerance}")
+        self.distance = distance
+        self.passing = -tolerance
 
     @property
     def name(self) -> str:
         return f"distance:{self.distance:g}"
 
     def explain(self, views: Views) -> Verdict:
-        height, width = views.cameras.shape
-        rows, columns = (slice(n // 3, n - n // 3) for n in (height, width))
-        solids = (depth[np.isfinite(depth)] for depth in solid_depth(views)[:, rows, columns])
+        rows, columns = (slice(side // 3, side - side // 3) for side in views.cameras.shape)
+        middles = solid_depth(views)[:, rows, columns]
+        solids = [depth[np.isfinite(depth)] for depth in middles]
         found = np.array([np.median(solid) if len(solid) else np.nan for solid in solids], float)
         return Verdict(-np.abs(found / self.distance - 1), {"subject distance": found})
 
 
 class Visible(Criterion):
-    """1 if a point (3,) of the world is in the frame with nothing in front of it, or else 0.
+    """1 if a point of the world is in the frame with nothing in front of it, or else 0.
 
     Args:
+        point: (3,) in the world.
         slack: the share of the way by which a surface may be nearer. It lets a point that lies on
             a surface be seen.
     """
 
     passing = 1.0
+    _wanted_in_view = True
 
     def __init__(self, point: ArrayLike, slack: float = 0.02) -> None:
-        self.point, self.slack = np.asarray(point, float), slack
+        self.point = np.asarray(point, float)
+        self.slack = slack
         if self.point.shape != (3,) or not np.isfinite(self.point).all():
             raise InputError(f"a point must be three finite numbers, not {point!r}")
-        self._scene: Renderer | None = None
 
     @property
     def name(self) -> str:
@@ -68,45 +76,50 @@ class Visible(Criterion):
     def settings(self) -> dict[str, float]:
         return {"slack": self.slack}
 
-    def prepare(self, survey: Survey) -> Visible:
-        ready = copy.copy(self)
-        ready._scene, starts = survey.scene, survey.starts
-        if (
-            len(starts)
-            and not ready.explain(render(survey.scene, starts.resized((1, 1)))).scores.any()
-        ):
-            ready.leads = self._turned(survey)
-        return ready
+    def prepare(self, survey: Survey) -> PreparedScorer:
+        explain = partial(self._explain, survey.scene)
+        if not (self._wanted_in_view and len(survey.starts)):
+            return self.as_prepared(explain=explain)
+        shown = explain(survey.scene.render(survey.starts.resized((1, 1)))).scores.any()
+        return self.as_prepared(explain=explain, leads=[] if shown else [self._lead(survey)])
 
     def explain(self, views: Views) -> Verdict:
-        cameras, depth = views.cameras, solid_depth(views)
-        pixels, distance = (part[:, 0] for part in cameras.project(self.point[None]))
-        seen: Any = ((pixels >= 0) & (pixels < cameras.size)).all(axis=1)
-        x, y = pixels[seen].astype(int).T
-        nearest = depth[seen, y, x]
-        if self._scene is not None and seen.any():  # the point's own ray, not its pixel's
-            principal = cameras.principal[seen] - pixels[seen] + 0.5
-            ray = cameras[seen].replace(size=(1, 1), principal=principal)
-            nearest = solid_depth(render(self._scene, ray))[:, 0, 0]
-        seen[seen] = nearest >= (1 - self.slack) * distance[seen]
-        return Verdict(seen.astype(float))
+        return self._explain(None, views)
 
     def marks(self, view: Views) -> list[Mark]:
-        place = view.cameras.project(self.point[None])[0][0, 0] / view.cameras.size[0]
-        inside = ((place >= 0) & (place <= 1)).all()
-        return [Mark(self.name, box=[*(place - 0.015), *(place + 0.015)])] if inside else []
+        pixel = view.cameras.project(self.point[None])[0][0, 0]
+        place = pixel / view.cameras.size[0]
+        if not ((place >= 0) & (place <= 1)).all():
+            return []
+        return [Mark(self.name, box=[*(place - _MARK_RADIUS), *(place + _MARK_RADIUS)])]
 
-    def _turned(self, survey: Survey) -> list[Lead]:
-        positions = survey.starts[spread_out(survey.starts, 16)].positions
-        radius = self.slack * float(np.linalg.norm(positions - self.point, axis=1).mean())
-        return [Lead(self.point, radius, 1.0, survey.space.aim(positions, self.point))]
+    def _explain(self, scene: OpenScene | None, views: Views) -> Verdict:
+        """With a scene, the point's own ray is traced. Without, its pixel's depth must do."""
+        cameras = views.cameras
+        pixels, distance = (part[:, 0] for part in cameras.project(self.point[None]))
+        framed = np.flatnonzero(((pixels >= 0) & (pixels < cameras.size)).all(axis=1))
+        if scene is not None and len(framed):
+            nearest = _depth_through(scene, cameras[framed], pixels[framed])
+        else:
+            x, y = pixels[framed].astype(int).T
+            nearest = solid_depth(views)[framed, y, x]
+        seen = np.zeros(len(views), bool)
+        seen[framed] = nearest >= (1 - self.slack) * distance[framed]
+        return Verdict((seen == self._wanted_in_view).astype(float))
+
+    def _lead(self, survey: Survey) -> Lead:
+        positions = survey.starts[spread_out(survey.starts, _AIMED_STARTS)].positions
+        distance = float(np.linalg.norm(positions - self.point, axis=1).mean())
+        return Lead(self.point, self.slack * distance, 1.0, survey.space.aim(positions, self.point))
 
 
 class Hidden(Visible):
-    """1 if the point is out of the frame or behind something, or else 0."""
+    """1 if a point is out of the frame or behind something, or else 0. See `Visible`."""
 
-    def explain(self, views: Views) -> Verdict:
-        return Verdict(1 - super().explain(views).scores)
+    _wanted_in_view = False
 
-    def _turned(self, survey: Survey) -> list[Lead]:
-        return []
+
+def _depth_through(scene: OpenScene, cameras: Cameras, pixels: Array) -> Array:
+    """(N,) the solid depth along the ray through one place (N, 2) in each camera's frame."""
+    rays = cameras.replace(size=(1, 1), principal=cameras.principal - pixels + 0.5)
+    return solid_depth(scene.render(rays))[:, 0, 0]

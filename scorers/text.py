@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scene_search.protocols.scorer import Criterion, Mark, Verdict
+from scene_search.geometry.cameras import Array
+from scene_search.protocols.scorer import Criterion, PreparedScorer
 from scene_search.protocols.survey import Survey
+from scene_search.protocols.verdict import Verdict
 from scene_search.protocols.views import Views
 from scene_search.support.errors import InputError
-from scorers.things.framing import clarity
+from scorers.things.located import Located
 from scorers.things.scorer import Object
 
 if TYPE_CHECKING:
     from scorers.models.shared import Precision
 
+# These were chosen by hand, on the captures in docs/performance.md.
 _BONUS = 0.15  # about the whole range of a prompt's similarities across a scene
+_FRAMING_GAIN = 1.5  # the bonus levels off, so similarity chooses among views that show the thing
+_LEAST_FRAMING = 0.01  # at which a view counts as one of the thing
+
+_PLAIN = "so views were scored by their similarity alone."
 
 
 class Text(Criterion):
@@ -29,8 +36,9 @@ class Text(Criterion):
     named, as `Object` does. If it is there, views that frame it get a bonus of up to 0.15.
 
     Args:
-        locate: whether to look for it.
+        prompt: the description.
         negatives: things not wanted; the best match among them is subtracted.
+        locate: whether to look for the thing.
         model: an open_clip architecture, `hf-hub:ORG/NAME` or `local-dir:FOLDER`.
         weights: the architecture's pretrained tag, or a file. `openai` by default.
         device: a torch device; the machine's accelerator if it has one.
@@ -67,40 +75,37 @@ class Text(Criterion):
     def settings(self) -> dict[str, str]:
         return self._clip.settings
 
-    def prepare(self, survey: Survey) -> Text:
+    def __call__(self, views: Views) -> Array:
+        matches = (self._clip.embed_images(views.color) @ self._texts.T).astype(float)
+        return matches[:, 0] - (matches[:, 1:].max(axis=1) if self.negatives else 0)
+
+    def prepare(self, survey: Survey) -> PreparedScorer:
         if not self._object or survey.raw:
-            return self
-        ready, plain = copy.copy(self), "so views were scored by their similarity alone."
-        if not survey.coverage:
-            ready.notes = [f"{self.name} cannot locate a thing without cameras and depth, {plain}"]
-            return ready
-        ready._object = located = self._object.locate(survey)
-        ready.leads, ready.looks = located.leads, located.looks
-        notes = [] if located.leads else [f"{self.name} located no such thing, {plain}"]
-        if survey.allowance < 2 * located.needs:
+            return self.as_prepared()
+        if survey.scene.visibility is None:
+            note = f"{self.name} cannot locate a thing without cameras and depth, {_PLAIN}"
+            return self.as_prepared(notes=[note])
+        located = self._object.locate(survey)
+        notes = [] if located.things else [f"{self.name} located no such thing, {_PLAIN}"]
+        enough = self._object.ample_close_ups
+        if survey.allowance < enough:
             notes.append(
                 f"{self.name} could check only {survey.allowance} close-ups, and may have missed "
-                f"the thing; a budget of {4 * located.needs} for each prompt allows enough."
+                f"the thing; a budget of {2 * enough} for each prompt allows enough."
             )
-        ready.notes = notes
-        return ready
-
-    def marks(self, view: Views) -> list[Mark]:
-        return self._object.marks(view) if self._object and self.leads else []
-
-    def explain(self, views: Views) -> Verdict:
-        matches = (self._clip.embed_images(views.color) @ self._texts.T).astype(float)
-        similarity = matches[:, 0] - (matches[:, 1:].max(axis=1) if self.negatives else 0)
-        if not (self._object and self.leads):
-            return Verdict(similarity)
-        # The bonus levels off, so that similarity chooses among the views that show the thing.
-        fit = self._object.shot.fit
-        each = np.array(
-            [fit(views.cameras, x) * clarity(views, x.centre, x.radius) for x in self.leads]
+        return self.as_prepared(
+            explain=partial(self._explain_with, located) if located.things else self.explain,
+            marks=located.marks,
+            leads=located.things,
+            looks=located.looks,
+            notes=notes,
         )
-        framing = np.minimum(1.5 * each.max(axis=0), 1)
-        subjects = {
-            i: self.leads[k] for i, k in enumerate(each.argmax(axis=0)) if framing[i] > 0.01
-        }
+
+    def _explain_with(self, located: Located, views: Views) -> Verdict:
+        similarity = self(views)
+        by_thing = located.framed(views)
+        framing = np.minimum(_FRAMING_GAIN * by_thing.max(axis=0), 1)
+        best = by_thing.argmax(axis=0).tolist()
+        subjects = {view: k for view, k in enumerate(best) if framing[view] > _LEAST_FRAMING}
         parts = {"similarity": similarity, "framing": framing}
         return Verdict(similarity + _BONUS * framing, parts, subjects)

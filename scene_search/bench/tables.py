@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from scene_search.bench.runs import Run
+from scene_search.bench.runs import RunFigures
 from scene_search.geometry.cameras import Array
 
 Table = tuple[list[str], list[list[str]]]  # a head and rows
@@ -27,7 +27,7 @@ class Benchmark:
         starts: (tasks,) the re-scored best training pose.
     """
 
-    def __init__(self, runs: Sequence[Run], budgets: Sequence[int]) -> None:
+    def __init__(self, runs: Sequence[RunFigures], budgets: Sequence[int]) -> None:
         self.runs, self.budgets = sorted(runs, key=lambda run: -run["budget"]), list(budgets)
         self.strategies, self.tasks, self.seeds = (
             list(dict.fromkeys(run[axis] for run in runs)) for axis in ("strategy", "task", "seed")

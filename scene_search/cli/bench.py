@@ -17,12 +17,16 @@ from nerf.capture import is_capture
 from nerf.loading import trained_with_file
 from scene_search import InputError, Recipe
 from scene_search import bench as benching
-from scene_search.support.errors import blame, needs_extra
+from scene_search.cli.opening import check_exists, without_none
+from scene_search.support.errors import needs_extra
 from scene_search.support.threads import cores
 from scorers.names import without_folders
 
-PAPER = ["egps", "pibs", "grs"]
-CRITERIA = ["composition", "quality", "saliency"]
+_PAPER_STRATEGIES = ["egps", "pibs", "grs"]
+_PAPER_CRITERIA = ["composition", "quality", "saliency"]
+_BUDGETS = (50, 400)  # for the paper's two regimes: few poses, and many
+_QUICK_BUDGETS = (50, 200)
+_ZOOM = (1, 3)
 
 
 def bench(
@@ -39,39 +43,58 @@ def bench(
     device: str | None,
     **options: Any,
 ) -> None:
-    options = {name: value for name, value in options.items() if value is not None}
+    """Run a bench, and print its rankings."""
+    options = without_none(options)
     if not scenes and (scorer or paper or options):
         raise InputError("--scorer, --paper, --resolution and --starts need scenes to run on")
-    strategies = dict.fromkeys((strategy or ["scout"] * (not paper)) + PAPER * (not only))
-    options |= {"raw": True} if paper else {"zoom": (1, 3)}
-    tasks, stems = [], [path.stem for path in scenes]
-    for number, (path, file) in enumerate(zip(scenes, _scene_files(scenes), strict=True), 1):
-        name = path.stem if stems.count(path.stem) == 1 else f"{path.stem} {number}"
-        scene, specs = Recipe(nerf.load, file.absolute(), device=device), scorer or CRITERIA
-        labels = [without_folders(spec) for spec in specs]
-        for place, (spec, label) in enumerate(zip(specs, labels, strict=True), 1):
-            label += f" {place}" * (labels.count(label) > 1)
-            criterion = Recipe(scorers.combine, [spec], device=device)
-            tasks.append(benching.Task(f"{name}, {label}", scene, criterion, options))
+    strategies = list(strategy)
+    if not (strategies or paper):
+        strategies.append("scout")
+    if not only:
+        strategies += _PAPER_STRATEGIES
+    options |= {"raw": True} if paper else {"zoom": _ZOOM}
+    tasks = _tasks(scenes, scorer or _PAPER_CRITERIA, options, device)
     with _executor(workers, scheduler) as executor:
         results = benching.bench(
             tasks or benching.quick_suite(),
-            list(strategies),
+            list(dict.fromkeys(strategies)),
             seeds=seeds,
-            budgets=budget or (50, 400 if scenes else 200),
+            budgets=budget or (_BUDGETS if scenes else _QUICK_BUDGETS),
             out=out,
             executor=executor,
         )
     print(f"{results.markdown() if paper else results}\nSee {out / 'report.html'}")
 
 
+def _tasks(
+    paths: list[Path], specs: list[str], options: dict[str, Any], device: str | None
+) -> list[benching.Task]:
+    """Each scene with each scorer."""
+    names = _numbered_if_alike([path.stem for path in paths])
+    labels = _numbered_if_alike([without_folders(spec) for spec in specs])
+    tasks = []
+    for name, file in zip(names, _scene_files(paths), strict=True):
+        scene = Recipe(nerf.load, file.absolute(), device=device)
+        for label, spec in zip(labels, specs, strict=True):
+            criterion = Recipe(scorers.combine, [spec], device=device)
+            tasks.append(benching.Task(f"{name}, {label}", scene, criterion, options))
+    return tasks
+
+
+def _numbered_if_alike(names: list[str]) -> list[str]:
+    return [
+        name if names.count(name) == 1 else f"{name} {number}"
+        for number, name in enumerate(names, 1)
+    ]
+
+
 def _scene_files(paths: list[Path]) -> list[Path]:
     """Captures are trained here, so that every worker has the same scene."""
     for path in paths:
-        with blame(str(path)):
-            path.stat()
+        check_exists(path)
     files = [trained_with_file(path, None)[1] if is_capture(path) else path for path in paths]
-    if len(kept := [file for file in files if file and file.exists()]) < len(paths):
+    kept = [file for file in files if file and file.exists()]
+    if len(kept) < len(paths):
         raise InputError("the cache has no room for these captures' scenes; train them to files")
     return kept
 
@@ -85,7 +108,7 @@ def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor |
             yield client.get_executor(pure=False)
     elif workers is not None:
         if workers < 1:
-            raise InputError("--workers must be at least 1")
+            raise InputError(f"--workers must be at least 1, not {workers}")
         for library in ("NUMBA", "OMP", "OPENBLAS"):  # the workers share the cores
             os.environ.setdefault(f"{library}_NUM_THREADS", str(max(cores() // workers, 1)))
         context = multiprocessing.get_context("spawn")

@@ -3,113 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from numbers import Integral
 
 import numpy as np
 
 from scene_search.geometry.cameras import Array, Cameras
-from scene_search.protocols.coverage import Coverage, solid_depth
-from scene_search.protocols.scorer import Criterion, ScorerLike, as_scorer
-from scene_search.protocols.survey import Lead
-from scene_search.protocols.views import Renderer, Views, render
+from scene_search.protocols.coverage import TRUST
+from scene_search.protocols.record import Outcome, Record
+from scene_search.protocols.scene import Renderer, open_scene
+from scene_search.protocols.scorer import PreparedScorer, ScorerLike, adapt
+from scene_search.protocols.verdict import Verdict
+from scene_search.protocols.views import Views, solid_depth
 from scene_search.support.errors import InputError
+from scene_search.support.progress import check_cancelled
 
-Outcome = Literal["scored", "failed", "untrusted", "infeasible"]
-
-TRUST = 0.8
-CELLS = 8  # a side, of a record's depth
-
-
-@dataclass(frozen=True)
-class Record:
-    """What came of one camera. It holds no image.
-
-    Attributes:
-        camera: a batch of one.
-        score: NaN if the outcome is `failed` or `untrusted`.
-        parts: the unweighted scores of a combination's parts, by name.
-        coverage: from 0 to 1; None if the renderer has no depth or no cameras.
-        shortfall: how far an `untrusted` or `infeasible` view is from being allowed.
-        subject: the lead that it shows, if the scorer located any.
-        box: left, top, right and bottom of the scorer's evidence, as shares of the frame.
-        depth: (8, 8) z-depth at the middles of a grid of cells; infinite where nothing is solid.
-    """
-
-    camera: Cameras
-    score: float
-    outcome: Outcome
-    parts: dict[str, float] = field(default_factory=dict)
-    coverage: float | None = None
-    shortfall: float = 0.0
-    subject: Lead | None = None
-    box: tuple[float, ...] | None = None
-    depth: Array | None = field(default=None, compare=False, repr=False)
+_DEPTH_CELLS = 8  # a side, of a record's depth; logs hold this many
+_UNSCALED_PENALTY = 1e9  # stands in for the range of the scores until there is one
 
 
 class Evaluator:
     """Applies the trust rule, renders and scores. Budgets, logs and ranking are the caller's.
 
     Args:
+        renderer: any scene or renderer.
+        scorer: any scorer. It is used as it stands, so prepare it first if it needs that.
         trust: the least coverage at which a view is scored; 0 turns the rule off.
-        coverage: a measure already made for this renderer.
     """
 
-    def __init__(
-        self,
-        renderer: Renderer,
-        scorer: ScorerLike,
-        *,
-        trust: float = TRUST,
-        coverage: Coverage | None = None,
-    ) -> None:
-        if not 0 <= trust <= 1:
-            raise InputError(f"trust is a coverage from 0 to 1, not {trust}")
-        self.renderer, self.scorer, self.trust = renderer, as_scorer(scorer), trust
-        self.coverage = coverage or Coverage.of(renderer)
+    def __init__(self, renderer: Renderer, scorer: ScorerLike, *, trust: float = TRUST) -> None:
+        check_trust(trust)
+        self.scene = open_scene(renderer)
+        self.scorer = adapt(scorer)
+        self.trust = trust
 
     def __call__(self, cameras: Cameras) -> list[Record]:
-        """A record for each camera."""
+        """Return a record for each of `cameras`. Only the trusted ones are rendered in full."""
+        check_cancelled()
         if not len(cameras):
             return []
-        shares = self.coverage(cameras).tolist() if self.coverage else [None] * len(cameras)
+        coverages: list[float | None] = [None] * len(cameras)
+        if self.scene.visibility is not None:
+            coverages = self.scene.coverage(cameras).tolist()
         records = {
-            i: Record(cameras[i], np.nan, "untrusted", {}, share, self.trust - share)
-            for i, share in enumerate(shares)
-            if share is not None and share < self.trust
+            i: Record(cameras[i], np.nan, "untrusted", {}, coverage, self.trust - coverage)
+            for i, coverage in enumerate(coverages)
+            if coverage is not None and coverage < self.trust
         }
-        if trusted := [i for i in range(len(cameras)) if i not in records]:
-            views = render(self.renderer, cameras[trusted])
-            scored = self._score(self.scorer, views, [shares[i] for i in trusted])
+        trusted = [i for i in range(len(cameras)) if i not in records]
+        if trusted:
+            views = self.scene.render(cameras[trusted])
+            scored = _score(self.scorer, views, [coverages[i] for i in trusted])
             records.update(zip(trusted, scored, strict=True))
         return [records[i] for i in range(len(cameras))]
 
-    def again(
-        self, cameras: Cameras, coverage: float | None = None, part: Criterion | None = None
-    ) -> list[Record]:
-        """Records at the renderer's highest quality, for cameras that are already trusted.
+    def score_stills(self, cameras: Cameras, coverage: float | None) -> list[Record]:
+        """Return records of stills, which are the renderer's best pictures.
 
         Args:
-            part: of the scorer, to use in place of the whole.
+            cameras: variations on one camera that is already trusted.
+            coverage: that camera's.
         """
-        views = render(self.renderer, cameras, still=True)
-        return self._score(part or self.scorer, views, [coverage] * len(cameras))
-
-    @staticmethod
-    def _score(scorer: Criterion, views: Views, coverages: Sequence[float | None]) -> list[Record]:
-        verdict, records = scorer.explain(views), []
-        for i, (camera, depth) in enumerate(zip(views.cameras, _coarse(views), strict=True)):
-            score, subject = float(verdict.scores[i]), verdict.subjects.get(i)
-            shortfall = float(np.broadcast_to(verdict.shortfall, len(views))[i])
-            outcome: Outcome = "infeasible" if shortfall > 0 else "scored"
-            if not np.isfinite(score + shortfall):
-                score, outcome, shortfall = np.nan, "failed", 0.0
-            parts = {name: float(values[i]) for name, values in verdict.parts.items()}
-            box = tuple(map(float, verdict.boxes[i])) if i in verdict.boxes else None
-            records.append(
-                Record(camera, score, outcome, parts, coverages[i], shortfall, subject, box, depth)
-            )
-        return records
+        check_cancelled()
+        return _score(self.scorer, self.scene.still(cameras), [coverage] * len(cameras))
 
 
 class Feedback:
@@ -120,29 +75,91 @@ class Feedback:
     """
 
     def __init__(self) -> None:
-        self._low, self._high = np.inf, -np.inf
+        self._lowest = np.inf
+        self._highest = -np.inf
 
     def __call__(self, records: Sequence[Record]) -> Array:
+        """Return the number (N,) to tell for each of `records`."""
         scores = np.array([record.score for record in records], float)
-        self._low = np.fmin.reduce(scores, initial=self._low)
-        self._high = np.fmax.reduce(scores, initial=self._high)
+        self._lowest = np.fmin.reduce(scores, initial=self._lowest)
+        self._highest = np.fmax.reduce(scores, initial=self._highest)
         for i, record in enumerate(records):
-            if record.outcome in ("infeasible", "untrusted"):
-                grade = record.shortfall / (1 + record.shortfall)
-                scores[i] = self.below(grade + (record.outcome == "untrusted"))
+            grade = record.shortfall / (1 + record.shortfall)  # from 0 to 1
+            if record.outcome == "infeasible":
+                scores[i] = self.below(grade)
+            elif record.outcome == "untrusted":
+                scores[i] = self.below(grade + 1)
         return scores
 
     def below(self, grade: float | Array) -> float | Array:
-        """A number under every score so far, and lower for a higher `grade` (0 or more)."""
-        if self._low > self._high:  # no score yet says what the scale is
-            return -1e9 * (1 + grade)
-        return self._low - (self._high - self._low or abs(self._low) or 1) * (1 + grade)
+        """Return a number under every score so far, and lower for a higher `grade` (0 or more)."""
+        if self._lowest > self._highest:
+            return -_UNSCALED_PENALTY * (1 + grade)
+        scale = self._highest - self._lowest or abs(self._lowest) or 1
+        return self._lowest - scale * (1 + grade)
 
 
-def _coarse(views: Views) -> list[Array | None]:
+def check_trust(trust: float) -> None:
+    """Raise InputError unless `trust` is a possible coverage."""
+    if not 0 <= trust <= 1:
+        raise InputError(f"trust is a coverage from 0 to 1, not {trust}")
+
+
+def _score(scorer: PreparedScorer, views: Views, coverages: Sequence[float | None]) -> list[Record]:
+    verdict = scorer.explain(views)
+    depths = _coarse_depths(views)
+    return [
+        _record(scorer, verdict, i, camera, coverages[i], depths[i])
+        for i, camera in enumerate(views.cameras)
+    ]
+
+
+def _record(
+    scorer: PreparedScorer,
+    verdict: Verdict,
+    view: int,
+    camera: Cameras,
+    coverage: float | None,
+    depth: Array | None,
+) -> Record:
+    score = float(verdict.scores[view])
+    shortfall = float(np.broadcast_to(verdict.shortfall, len(verdict.scores))[view])
+    outcome: Outcome = "infeasible" if shortfall > 0 else "scored"
+    if not np.isfinite(score + shortfall):
+        outcome = "failed"
+        score = np.nan
+        shortfall = 0.0
+    subject = _subject(scorer, verdict.subjects.get(view))
+    return Record(
+        camera=camera,
+        score=score,
+        outcome=outcome,
+        parts={name: float(values[view]) for name, values in verdict.parts.items()},
+        coverage=coverage,
+        shortfall=shortfall,
+        subject=subject,
+        box=tuple(map(float, verdict.boxes[view])) if view in verdict.boxes else None,
+        depth=depth,
+        focus=None if subject is None else scorer.leads[subject].centre,
+    )
+
+
+def _subject(scorer: PreparedScorer, subject: object) -> int | None:
+    if subject is None:
+        return None
+    if not (isinstance(subject, Integral) and 0 <= int(subject) < len(scorer.leads)):
+        raise ValueError(
+            f"a subject must be a place in the scorer's list of {len(scorer.leads)} leads; "
+            f"{scorer.name} gave {subject!r}"
+        )
+    return int(subject)
+
+
+def _coarse_depths(views: Views) -> list[Array | None]:
     if views.depth is None:
         return [None] * len(views)
-    rows, columns = (
-        ((np.arange(CELLS) + 0.5) * n / CELLS).astype(int) for n in views.cameras.shape
-    )
+    height, width = views.cameras.shape
+    middles = np.arange(_DEPTH_CELLS) + 0.5
+    rows = (middles * height / _DEPTH_CELLS).astype(int)
+    columns = (middles * width / _DEPTH_CELLS).astype(int)
     return list(solid_depth(views)[:, rows[:, None], columns])

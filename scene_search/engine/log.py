@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scene_search.engine.evaluation import Record
-from scene_search.engine.replay import ChangedError, Evaluate, Replay, record_lines
+from scene_search.engine.lines import ChangedError, record_lines
+from scene_search.engine.replay import Evaluate, Replay
 from scene_search.geometry.cameras import Cameras
 from scene_search.io.files import check_free, locked
+from scene_search.protocols.record import Phase, Record
 from scene_search.support.errors import InputError
 
 
@@ -17,8 +18,9 @@ class Log(Replay):
     """A file that gets a line for each pose as soon as its batch is scored.
 
     Args:
-        resume: continue the search that the file holds, if there is one.
-        overwrite: replace the file, once the new search has something to write.
+        path: the file.
+        resume: continue the search that it holds, if there is one.
+        overwrite: replace it, once the new search has something to write.
 
     Attributes:
         written: whether this search has added to the file.
@@ -28,8 +30,11 @@ class Log(Replay):
 
     def __init__(self, path: str | Path, *, resume: bool = False, overwrite: bool = False) -> None:
         super().__init__()
-        self.path, self.written = Path(path).expanduser(), False
-        self._resume, self._overwrite = resume, overwrite
+        self.path = Path(path).expanduser()
+        self.written = False
+        self._resume = resume
+        self._overwrite = overwrite
+        self._length: int | None = None  # of the file in bytes, once this search has written to it
         self._check_free()
 
     @contextmanager
@@ -37,8 +42,8 @@ class Log(Replay):
         """Hold the file for one search. Raises InputError if another has it."""
         with locked(self.path):
             self._check_free()
-            self._text = self.path.read_bytes() if self._resume and self.path.exists() else b""
-            self._length: int | None = None
+            self._load(self.path.read_bytes() if self._resume and self.path.exists() else b"")
+            self._length = None
             try:
                 yield
             except ChangedError as error:
@@ -50,15 +55,13 @@ class Log(Replay):
             raise InputError(f"{self.path} holds an earlier search; ask to resume or overwrite it")
         check_free([self.path], True)
 
-    def _extend(self, phase: str, cameras: Cameras, evaluate: Evaluate) -> list[Record]:
+    def _extend(self, phase: Phase, cameras: Cameras, evaluate: Evaluate) -> list[Record]:
         records = evaluate(cameras)
-        text = record_lines(phase, records, self._leads)
-        if self._length is None:  # a batch that was cut short goes, and so do earlier finalists
-            count = len(self._kept) if phase == "final" else self._given
-            del self._kept[count:]
-            self.finished = False
-            self._length = sum(map(len, self._lines[: 1 + count])) if count else 0
-            text = text if count else self._header + text
+        text = record_lines(records)
+        if self._length is None:
+            self._length = self._drop_unused(phase)
+            if not self._length:
+                text = self._header + text
         try:
             with self.path.open("ab") as file:
                 file.truncate(self._length)
@@ -67,3 +70,10 @@ class Log(Replay):
             raise OSError(error.errno, error.strerror, str(self.path)) from error
         self.written = True
         return records
+
+    def _drop_unused(self, phase: Phase) -> int:
+        """Forget a batch that was cut short, and earlier finalists. Returns the bytes that stay."""
+        count = len(self._kept) if phase == "final" else self._replayed
+        del self._kept[count:]
+        self.finished = False
+        return sum(map(len, self._texts[: 1 + count])) if count else 0

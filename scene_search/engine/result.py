@@ -1,86 +1,70 @@
-"""What a search found, and how it compares with the training poses."""
+"""A finished search: its views, its words, and the ways to keep them."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from scene_search.engine.evaluation import Record
-from scene_search.engine.finalists import cameras_of, ranked
-from scene_search.engine.replay import header_line, record_lines
+from scene_search.engine.lines import header_line, record_lines
+from scene_search.engine.trace import Trace
 from scene_search.geometry.cameras import Cameras
 from scene_search.geometry.space import PoseSpace
-from scene_search.geometry.worlds import Worlds
 from scene_search.io.exports import Shots
-from scene_search.protocols.scorer import Criterion, Mark
-from scene_search.protocols.survey import Lead
-from scene_search.protocols.views import Renderer, Views, for_scoring, render
+from scene_search.protocols.record import Record, cameras_of
+from scene_search.protocols.scene import OpenScene
+from scene_search.protocols.scorer import PreparedScorer
+from scene_search.protocols.verdict import Conclusion, Lead
+from scene_search.protocols.views import Views
+from scene_search.report.contents import Report
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MEAN_OF = 10  # views averaged by mCVIR
+# Pillow and Matplotlib are imported only when a picture or a page is wanted.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """A finished search.
+class Result(Trace):
+    """A finished search. It has the records and figures of a `Trace`, and these:
 
     Attributes:
+        scene: the scene that was searched.
         scorer: as it was prepared for the scene.
-        start: the training poses, levelled and given the space's lens.
-        history: every pose tried after those, in order, untrusted ones included.
-        finals: the finalists' further looks.
-        best: the best distinct views, best first, with their steady scores. If the scorer finds
-            things, the best view of each comes first, the surest thing first.
+        space: the cameras that the search could use.
+        best: the best distinct views, best first, with their steady scores. If the scorer's goal
+            has subjects, the best view of each comes first, in their order.
         baseline: the best training pose, with its steady score.
+        conclusion: the outcome, in the scorer's words or as a comparison with `baseline`.
         notes: sentences that qualify the result, from the scene, the scorer and the search.
         stopped: what ended it: `budget`, `seconds`, `target`, `callback`, `untrusted` (too many
-            poses were) or `not_found`.
+            poses were), or the scorer's reason for not searching.
+        settings: what is needed to repeat it.
         seconds: time spent to `prepare` the scorer, on the `start` and on the `search`.
         log: the file that was written as it ran, if any.
     """
 
-    renderer: Renderer
-    scorer: Criterion
+    scene: OpenScene
+    scorer: PreparedScorer
     space: PoseSpace
-    start: list[Record]
-    history: list[Record]
-    finals: list[Record]
     best: list[Record]
     baseline: Record | None
+    conclusion: Conclusion
     notes: list[str]
     stopped: str
     settings: dict[str, Any]
     seconds: dict[str, float]
-    log: Path | None = None
+    log: Path | None
 
     @property
-    def evaluations(self) -> int:
-        """Images shown to the scorer, apart from the starting views and indexing."""
-        return self.scorer.looks + len(self.history) - self.untrusted + len(self.finals)
+    def status(self) -> str:
+        """`improved` or `no_improvement`, unless the scorer has its own word, such as `found`."""
+        return self.conclusion.status
 
     @property
-    def failures(self) -> int:
-        return sum(record.outcome == "failed" for record in self.history + self.finals)
-
-    @property
-    def untrusted(self) -> int:
-        """Poses that the trust rule rejected, at no cost in evaluations."""
-        return sum(record.outcome == "untrusted" for record in self.history)
-
-    @property
-    def found(self) -> Sequence[Lead]:
-        """What a scorer that finds things found, the surest first."""
-        return self.scorer.answers or []
-
-    @property
-    def best_start(self) -> Record | None:
-        """The best training pose, with the score that it had before any re-scoring."""
-        return next(iter(ranked(self.start)), None)
+    def found(self) -> list[Lead]:
+        """The subjects of the scorer's goal, each of which has its own views in `best`."""
+        return [self.scorer.leads[subject] for subject in self.scorer.goal.subjects]
 
     @property
     def cameras(self) -> Cameras:
@@ -90,64 +74,40 @@ class Result:
     @property
     def shots(self) -> Shots:
         """`cameras`, ready to export to another tool."""
-        return Shots(self.cameras, getattr(self.renderer, "worlds", Worlds()))
-
-    def stills(self) -> Views:
-        """The pictures of `best`, at the delivered size and the renderer's highest quality."""
-        return render(self.renderer, self.cameras, still=True)
-
-    def overlays(self) -> list[Image]:
-        """The stills, with the scorer's masks and boxes drawn on them."""
-        from PIL.Image import fromarray
-
-        from scene_search.report.overlays import overlay
-
-        stills = (render(self.renderer, camera, still=True) for camera in self.cameras)
-        return [overlay(fromarray(still.to_uint8()[0]), self.marks(still)) for still in stills]
-
-    def marks(self, still: Views) -> list[Mark]:
-        """The scorer's masks and boxes for one still."""
-        if (smaller := for_scoring(still.cameras)) != still.cameras:
-            still = render(self.renderer, smaller, still=True)
-        return self.scorer.marks(still)
-
-    @property
-    def gain(self) -> float | None:
-        """The best score found, less the best at a training pose. None if either is missing."""
-        return self._improvement(1)[0]
-
-    @property
-    def mean_gain(self) -> float | None:
-        """`gain` for the mean of the best ten on each side, or as many as both have."""
-        return self._improvement(MEAN_OF)[0]
-
-    @property
-    def cvir(self) -> float | None:
-        """`gain` as a percentage of the training poses' figure. None if that is zero."""
-        return self._improvement(1)[1]
-
-    @property
-    def mcvir(self) -> float | None:
-        """`mean_gain` as a percentage of the training poses' figure. None if that is zero."""
-        return self._improvement(MEAN_OF)[1]
-
-    @property
-    def status(self) -> Literal["improved", "no_improvement", "found", "not_found"]:
-        if self.scorer.answers is not None:
-            return "found" if self.found else "not_found"
-        if not self.best or self.is_start(self.best[0]):
-            return "no_improvement"
-        beaten = self.baseline is None or self.best[0].score > self.baseline.score
-        return "improved" if beaten else "no_improvement"
-
-    def is_start(self, record: Record) -> bool:
-        """Whether a record is of a training pose."""
-        return any(record.camera is start.camera for start in self.start)
+        return Shots(self.cameras, self.scene.worlds)
 
     def summary(self) -> str:
-        """The outcome in a sentence or two, and then the notes. Its scores are those of `best`."""
-        outcome = self._comparison() if self.scorer.answers is None else self._findings()
-        return "\n".join([outcome, *(f"Note: {note}" for note in self.notes)])
+        """Return the outcome in a sentence or two, and then the notes."""
+        return "\n".join([self.conclusion.summary, *(f"Note: {note}" for note in self.notes)])
+
+    def stills(self) -> Views:
+        """Render the pictures of `best`, at the delivered size and the highest quality."""
+        return self.scene.still(self.cameras)
+
+    def overlays(self) -> list[Image]:
+        """Render the stills, and draw the scorer's masks and boxes on them."""
+        from scene_search.report.overlays import marked_still, overlay
+
+        report = self._report()
+        return [overlay(*marked_still(report, record)) for record in self.best]
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Write `result.json`, `history.jsonl`, the stills and `report.html`, and return `folder`.
+
+        Args:
+            folder: it is made if need be.
+            overwrite: replace a result that is there.
+        """
+        from scene_search.report.folder import write_result
+
+        path = Path(folder).expanduser()
+        write_result(self._report(), self.log_text(), path, overwrite=overwrite, live_log=self.log)
+        return path
+
+    def log_text(self) -> str:
+        """Return the search as its log records it."""
+        header = header_line(self.settings | {"space": self.space.to_dict()})
+        return header + record_lines(self.start + self.history + self.finals)
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -155,66 +115,37 @@ class Result:
     def _repr_html_(self) -> str:
         from scene_search.report.page import notebook_cell
 
-        return notebook_cell(self)
+        return notebook_cell(self._report())
 
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Write `result.json`, `history.jsonl`, the stills and `report.html` into `folder`."""
-        from scene_search.report.folder import save_result
-
-        return save_result(self, Path(folder).expanduser(), overwrite)
-
-    def log_text(self) -> str:
-        """The search as its log records it."""
-        phases = {"start": self.start, "search": self.history, "final": self.finals}
-        lines = (record_lines(*pair, self.scorer.leads) for pair in phases.items())
-        return header_line(self.settings | {"space": self.space.to_dict()}) + "".join(lines)
-
-    def _comparison(self) -> str:
-        infeasible = sum(record.outcome == "infeasible" for record in self.history)
-        counts = {
-            "failed": self.failures,
-            "broke a constraint": infeasible,
-            "more poses were untrusted": self.untrusted,
-        }
-        losses = "; ".join(f"{count} {what}" for what, count in counts.items() if count)
-        effort = f"{self.evaluations} evaluations" + (f" ({losses})" if losses else "")
-        if not self.best:
-            return f"The search failed: no view was usable in {effort}."
-        score = self.best[0].score
-        if self.baseline is None:
-            return f"Best score {score:.4g} in {effort}, with no training pose to compare."
-        before = self.baseline.score
-        if self.status == "no_improvement":
-            inside = f", and the best view in the space {score:.4g}" if score != before else ""
-            return (
-                f"Nothing beat the training poses in {effort}: "
-                f"their best scores {before:.4g}{inside}."
-            )
-        # The paper's rates compare scores as they were searched, where a lucky spike counts.
-        rates = {} if self.finals else {"CVIR": self.cvir, "mCVIR": self.mcvir}
-        shown = "".join(f"; {name} {v:+.1f}%" for name, v in rates.items() if v is not None)
-        return (
-            f"Improved on the training poses, from {before:.4g} to {score:.4g}, in {effort}{shown}."
+    def _report(self) -> Report:
+        return Report(
+            scene=self.scene,
+            scorer=self.scorer,
+            space=self.space,
+            start=self.start,
+            history=self.history,
+            best=self.best,
+            baseline=self.baseline,
+            summary=self.summary(),
+            settings=self.settings,
+            figures={
+                "status": self.status,
+                "notes": self.notes,
+                "evaluations": self.evaluations,
+                "failures": self.failures,
+                "untrusted": self.untrusted,
+                "stopped": self.stopped,
+                "cvir": self.cvir,
+                "mcvir": self.mcvir,
+                "gain": self.gain,
+                "mean_gain": self.mean_gain,
+                "seconds": self.seconds,
+                "found": [
+                    {"centre": lead.centre, "radius": lead.radius, "confidence": lead.confidence}
+                    for lead in self.found
+                ],
+                "starting_views": len(self.start),
+                "best_starting_score": self.best_start.score if self.best_start else None,
+                "baseline_score": self.baseline.score if self.baseline else None,
+            },
         )
-
-    def _findings(self) -> str:
-        if not self.found:
-            return f"Not found: {self.scorer.name}."
-        lines = [f"Found {len(self.found)}: {self.scorer.name}."]
-        for number, lead in enumerate(self.found, 1):
-            decimals = max(2 - math.floor(math.log10(lead.radius)), 0)
-            place = ", ".join(f"{value:.{decimals}f}" for value in lead.centre)
-            shown = any(record.subject is lead for record in self.best)
-            lines.append(
-                f"{number}. At ({place}), {2 * lead.radius:.3g} across, confidence "
-                f"{lead.confidence:.2f}{'' if shown else '; no trusted view shows it'}."
-            )
-        return "\n".join(lines)
-
-    def _improvement(self, count: int) -> tuple[float | None, float | None]:
-        found, before = ranked(self.history), ranked(self.start)
-        count = min(count, len(found), len(before))
-        if not count:
-            return None, None
-        new, old = (sum(r.score / count for r in side[:count]) for side in (found, before))
-        return new - old, 100 * (new - old) / abs(old) if old else None

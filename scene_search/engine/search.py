@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
-from scene_search.engine.evaluation import TRUST
+from scene_search.engine.budget import DEFAULT_BUDGET
 from scene_search.engine.log import Log
-from scene_search.engine.problem import BUDGET, Callback, Problem
+from scene_search.engine.loop import Callback, Run, RunSettings
+from scene_search.engine.problem import Problem
 from scene_search.engine.result import Result
-from scene_search.engine.workers import Recipe, Remote, built
+from scene_search.engine.workers import Recipe, scene_on
 from scene_search.geometry.space import PoseSpace, Range
+from scene_search.protocols.coverage import TRUST
+from scene_search.protocols.scene import Renderer
 from scene_search.protocols.scorer import ScorerLike
-from scene_search.protocols.views import Renderer
 from scene_search.strategies import Factory, find_strategy
-from scene_search.support.errors import InputError
 
 
 def search(
@@ -46,14 +45,18 @@ def search(
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Result:
-    """Score the scene's own cameras, then ask, render, score and tell until a limit is met.
+    """Search a scene for the views that a scorer likes best.
+
+    It scores the scene's own cameras, then asks, renders, scores and tells until a limit is met.
 
     Args:
         scene: a renderer. If it has no `cameras`, `space` is required and the start is cold.
+        scorer: a function of one image or of Views, or a Criterion. Higher is better.
         strategy: a name, or a factory called as `factory(space, seed=seed)`.
         budget: evaluations after the starting views; 200 unless `seconds` is given.
         seconds: stop after this long, not counting the starting views.
         target: stop once a view scores this much.
+        seed: with one scene, machine and batch size, one seed gives one run.
         size: (width, height) of the delivered pictures; that of `scene.cameras` by default.
         fov: vertical degrees at zoom 1; by default the widest that fits inside a photo.
         zoom, roll: ranges (low, high) to search too.
@@ -63,37 +66,32 @@ def search(
         starts: score only so many training poses, evenly spread.
         trust: the least coverage at which a view is scored.
         raw: the paper's behaviour: no trust rule, no re-scoring, and no locating for `Text`.
-        top: how many distinct views to return; of each thing, if the scorer finds things.
+        batch_size: how many candidates each `ask` is for.
+        top: how many distinct views to return; of each subject, if the scorer has several.
         callbacks: called after each batch. Returning True stops the search.
         log: a new file that keeps each evaluation as it happens, or `Log(path, resume=True)`.
         executor: renders the views. With workers in other processes, give a Recipe as `scene`.
         progress: show a bar on standard error; by default, when that is a terminal.
     """
     if budget is None and seconds is None:
-        budget = BUDGET
-    if not (min(budget or 0, starts or 0, seed) >= 0 and 0 <= (seconds or 0) < math.inf):
-        raise InputError("budget, seconds, starts and seed must be finite and not negative")
-    if min(batch_size, top) < 1:
-        raise InputError("batch_size and top must be at least 1")
+        budget = DEFAULT_BUDGET
+    settings = RunSettings(strategy, budget, seed, seconds, target, batch_size, top)
     find_strategy(strategy)  # a misspelling shows before any work
     log = Log(log) if isinstance(log, str | Path) else log
-    renderer = built(scene) if executor is None else Remote(scene, executor)
-    options: dict[str, Any] = {"size": size, "fov": fov, "zoom": zoom, "roll": roll}
-    options |= {"resolution": resolution, "starts": starts, "trust": trust, "raw": raw}
-    with log.opened() if log else nullcontext():
-        problem = Problem(
-            renderer, scorer, budget=budget, space=space, progress=progress, **options
+    with scene_on(executor, scene) as opened, log.opened() if log else nullcontext():
+        problem = Problem.prepare(
+            opened,
+            scorer,
+            budget=budget,
+            space=space,
+            starts=starts,
+            trust=trust,
+            raw=raw,
+            progress=progress,
+            size=size,
+            fov=fov,
+            zoom=zoom,
+            roll=roll,
+            resolution=resolution,
         )
-        result = problem.solve(
-            strategy,
-            seed=seed,
-            seconds=seconds,
-            target=target,
-            batch_size=batch_size,
-            top=top,
-            callbacks=list(callbacks),
-            log=log,
-        )
-    if isinstance(renderer, Remote):
-        renderer.executor = None  # the result outlives it
-    return result
+        return Run(problem, settings, log, list(callbacks)).finish()

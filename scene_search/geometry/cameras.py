@@ -81,6 +81,11 @@ class Cameras:
         return cls(poses, size[1] / (2 * np.tan(np.radians(fov) / 2)), size)
 
     @classmethod
+    def empty(cls) -> Cameras:
+        """Return a batch of no cameras."""
+        return cls(np.empty((0, 4, 4)), 1, (1, 1))
+
+    @classmethod
     def concatenate(cls, batches: Sequence[Cameras]) -> Cameras:
         """The cameras of several batches, in order."""
         return cls(*(np.concatenate([getattr(b, name) for b in batches]) for name in _FIELDS))
@@ -110,6 +115,10 @@ class Cameras:
     def __repr__(self) -> str:
         sizes = ", ".join(f"{w}x{h}" for w, h in np.unique(self.size, axis=0)[:3])
         return f"<{len(self)} cameras, {sizes}>"
+
+    def batches(self, size: int) -> list[Cameras]:
+        """Split these cameras, in order, into batches of at most `size`."""
+        return [self[first : first + size] for first in range(0, len(self), size)]
 
     def arrays(self) -> dict[str, Array]:
         """The constructor's arguments, by name."""

@@ -1,143 +1,50 @@
-"""The Scorer protocol, plain functions as scorers, and arithmetic on scorers."""
+"""Scorers as people write them, and the one immutable type that the engine gets.
+
+A plain callable or a `Criterion` goes in; `adapt` and `prepare` give a `PreparedScorer`. A scorer
+that wraps others works on their PreparedScorers, so whatever it leaves alone carries over.
+These types share a file because arithmetic on any of them gives a `Sum`, which holds any of them.
+"""
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from scene_search.geometry.cameras import Array
-from scene_search.protocols.survey import Lead, Survey
+from scene_search.protocols import summing
+from scene_search.protocols.callables import as_scores, call_on_images, qualified_name, takes_batch
+from scene_search.protocols.survey import Survey
+from scene_search.protocols.verdict import Goal, Lead, Mark, Verdict
 from scene_search.protocols.views import Views
 
 
 class Scorer(Protocol):
     """Anything that gives each view a number: higher is better, and NaN means failed."""
 
-    def __call__(self, views: Views) -> ArrayLike: ...
+    def __call__(self, views: Views) -> ArrayLike:
+        """Return a score (N,) for each of `views`."""
 
 
 ScorerLike = Scorer | Callable[[Array], Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """All that a scorer says of N views.
+class _Arithmetic:
+    """Gives scorers `a + 0.5 * b - c`."""
 
-    Attributes:
-        parts: the unweighted scores (N,) of any parts, by name.
-        subjects: by view, the lead that it shows, if any.
-        shortfall: (N,) above zero where a view breaks a constraint, and more the worse it does.
-        boxes: by view, where its evidence lies: left, top, right, bottom, as shares of the frame.
-    """
-
-    scores: Array
-    parts: dict[str, Array] = field(default_factory=dict)
-    subjects: dict[int, Lead] = field(default_factory=dict)
-    shortfall: Array | float = 0.0
-    boxes: Mapping[int, Sequence[float]] = field(default_factory=dict)
-
-    def split(self) -> list[Verdict]:
-        """A verdict for each view."""
-        shortfall = np.broadcast_to(self.shortfall, len(self.scores))
-        return [
-            Verdict(
-                self.scores[i : i + 1],
-                {name: values[i : i + 1] for name, values in self.parts.items()},
-                {0: self.subjects[i]} if i in self.subjects else {},
-                shortfall[i],
-                {0: self.boxes[i]} if i in self.boxes else {},
-            )
-            for i in range(len(self.scores))
-        ]
-
-    @classmethod
-    def join(cls, each: Sequence[Verdict]) -> Verdict:
-        """The reverse of `split`."""
-        names = dict.fromkeys(name for one in each for name in one.parts)
-        return cls(
-            np.concatenate([one.scores for one in each]),
-            {n: np.concatenate([one.parts.get(n, [np.nan]) for one in each]) for n in names},
-            {i: one.subjects[0] for i, one in enumerate(each) if one.subjects},
-            np.array([one.shortfall for one in each]),
-            {i: one.boxes[0] for i, one in enumerate(each) if one.boxes},
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Mark:
-    """Something to draw on a view: a `mask` (h, w) from 0 to 1, or a `box` as Verdict has them."""
-
-    label: str
-    mask: Array | None = None
-    box: Sequence[float] | None = None
-
-
-class Criterion:
-    """An optional base class that gives a scorer a name and `a + 0.5 * b - c`.
-
-    Attributes:
-        leads: what `prepare` located. Every strategy starts from their cameras.
-        answers: the leads to report, the surest first, if this scorer's job is to find something.
-        looks: how many images `prepare` showed to a model. They count as evaluations.
-        size: the (width, height) that a search delivers, unless it is given another.
-        target: the score at which a search stops, unless it is given another.
-        passing: the least score that a constraint asks for, unless it is given a bound.
-        notes: sentences that qualify its scores. They go into the result and its report.
-        weighs: False for a pure constraint, whose own score is always zero.
-    """
-
-    leads: Sequence[Lead] = ()
-    answers: Sequence[Lead] | None = None
-    looks = 0
-    size: tuple[int, int] | None = None
-    target: float | None = None
-    passing: float | None = None
-    notes: Sequence[str] = ()
-    weighs = True
     __array_ufunc__ = None  # so that a NumPy weight on the left defers to __rmul__
 
-    @property
-    def name(self) -> str:
-        return type(self).__name__
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """What a result must record, beside the name, to repeat the run."""
-        return {}
-
-    @property
-    def constraints(self) -> Sequence[Criterion]:
-        """Its hard constraints. Each picture is checked against them before it is delivered."""
-        return ()
-
     def __call__(self, views: Views) -> Array:
-        """(N,) scores. A subclass writes this, or `explain`."""
-        if type(self).explain is Criterion.explain:
-            raise NotImplementedError(f"{self.name} must define __call__ or explain")
-        return self.explain(views).scores
-
-    def prepare(self, survey: Survey) -> Criterion:
-        """The scorer to use on this scene. This one is left as it is, to serve other scenes."""
-        return self
-
-    def explain(self, views: Views) -> Verdict:
-        return Verdict(_one_each(self(views), self.name, len(views)))
-
-    def marks(self, view: Views) -> list[Mark]:
-        """What it sees in one view, for overlays."""
-        return []
+        raise NotImplementedError
 
     def __add__(self, other: ScorerLike) -> Sum:
         return Sum([(1.0, self), (1.0, other)]) if callable(other) else NotImplemented
 
-    def __radd__(self, other: ScorerLike | int) -> Criterion:
+    def __radd__(self, other: ScorerLike | int) -> Any:
         if callable(other):
             return Sum([(1.0, other), (1.0, self)])
         return self if other == 0 else NotImplemented  # sum() starts from 0
@@ -154,153 +61,306 @@ class Criterion:
         return self * -1.0
 
     def __sub__(self, other: ScorerLike) -> Sum:
-        return self + -as_scorer(other)
+        return Sum([(1.0, self), (-1.0, other)])
 
     def __rsub__(self, other: ScorerLike) -> Sum:
-        return as_scorer(other) - self
+        return Sum([(1.0, other), (-1.0, self)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PreparedScorer(_Arithmetic):
+    """A scorer with every ability filled in. Its members are those of `Criterion`, and these:
+
+    Attributes:
+        goal: what it wants of a search, if not simply the best views.
+        constraint_only: it has no score of its own, only a shortfall.
+        terms: if it is a sum, each weight and scorer, with any sums among those opened out.
+    """
+
+    name: str
+    explain: Callable[[Views], Verdict]
+    marks: Callable[[Views], Sequence[Mark]]
+    prepare: Callable[[Survey], ScorerLike | None]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    leads: tuple[Lead, ...] = ()
+    looks: int = 0
+    notes: tuple[str, ...] = ()
+    size: tuple[int, int] | None = None
+    target: float | None = None
+    passing: float | None = None
+    constraints: tuple[PreparedScorer, ...] = ()
+    goal: Goal = Goal()
+    constraint_only: bool = False
+    terms: tuple[tuple[float, PreparedScorer], ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "leads", tuple(self.leads))
+        object.__setattr__(self, "notes", tuple(self.notes))
+
+    def __call__(self, views: Views) -> Array:
+        return self.explain(views).scores
+
+    def __repr__(self) -> str:
+        return f"<scorer {self.name}>"
+
+    def constraints_alone(self) -> PreparedScorer:
+        """Return a scorer that only checks this one's constraints."""
+        return Sum([(1.0, constraint) for constraint in self.constraints]).as_prepared()
+
+    def objective(self) -> PreparedScorer:
+        """Return this scorer without those of its terms that are only constraints."""
+        if not self.constraints:
+            return self
+        terms = _opened_out([(1.0, self)])
+        return Sum(
+            [(weight, term) for weight, term in terms if not term.constraint_only]
+        ).as_prepared()
+
+
+class Criterion(_Arithmetic):
+    """An optional base class for a scorer that does more than return numbers.
+
+    A subclass writes `__call__` or `explain`. All else is optional.
+
+    Attributes:
+        leads: what `prepare` located. Every strategy starts from their cameras.
+        looks: how many images `prepare` showed to a model. They count as evaluations.
+        notes: sentences that qualify its scores. They go into the result and its report.
+        size: the (width, height) that a search delivers, unless it is given another.
+        target: the score at which a search stops, unless it is given another.
+        passing: the least score that `Require` asks for, unless it is given a bound.
+    """
+
+    leads: Sequence[Lead] = ()
+    looks = 0
+    notes: Sequence[str] = ()
+    size: tuple[int, int] | None = None
+    target: float | None = None
+    passing: float | None = None
+
+    @property
+    def name(self) -> str:
+        """What results and reports call it."""
+        return type(self).__name__
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a result must record, beside the name, to repeat the run."""
+        return {}
+
+    @property
+    def constraints(self) -> Sequence[ScorerLike]:
+        """Its hard constraints. Each picture is checked against them before it is delivered."""
+        return ()
+
+    def __call__(self, views: Views) -> Array:
+        """Return a score (N,) for each of `views`."""
+        if type(self).explain is Criterion.explain:
+            raise NotImplementedError(f"{self.name} must define __call__ or explain")
+        return self.explain(views).scores
+
+    def explain(self, views: Views) -> Verdict:
+        """Score `views`, and say what lies behind the scores."""
+        return Verdict(as_scores(self(views), self.name, len(views)))
+
+    def marks(self, view: Views) -> Sequence[Mark]:
+        """Return the masks and boxes to draw on one `view`."""
+        return []
+
+    def prepare(self, survey: Survey) -> Criterion | PreparedScorer:
+        """Look at a `survey` of the scene, and return the scorer to use on it.
+
+        This one must be left as it is, since it may serve other scenes and threads.
+        """
+        return self
+
+    def as_prepared(self, **changes: Any) -> PreparedScorer:
+        """Return this scorer as it stands, immutable, for `prepare` to return.
+
+        Args:
+            changes: members to replace, as in `self.as_prepared(leads=[lead], looks=8)`.
+        """
+        scorer = PreparedScorer(
+            name=self.name,
+            explain=self.explain,
+            marks=self.marks,
+            prepare=self.prepare,
+            settings=self.settings,
+            leads=tuple(self.leads),
+            looks=self.looks,
+            notes=tuple(self.notes),
+            size=self.size,
+            target=self.target,
+            passing=self.passing,
+        )
+        scorer = replace(scorer, **changes)
+        constraints = [scorer if each is self else adapt(each) for each in self.constraints]
+        return replace(scorer, constraints=(*scorer.constraints, *constraints))
 
 
 class Function(Criterion):
-    """A function as a scorer.
+    """A function as a scorer, with a name and arithmetic.
+
+    A callable object's own `prepare`, `leads`, `looks` and `notes` are honoured. A Criterion
+    keeps all that it has.
 
     Args:
         function: of one (H, W, 3) float32 image or, if `batched`, of Views.
+        batched: whether it takes Views, and returns a score for each.
+        name: for results and reports; the function's own by default.
     """
 
     def __init__(
         self, function: Callable[[Any], Any], *, batched: bool = False, name: str | None = None
     ) -> None:
-        self.function, self.batched = function, batched
-        self._name = name or getattr(function, "__name__", type(function).__name__)
+        self.function = function
+        self.batched = batched or isinstance(function, _Arithmetic)
+        self._name = name
 
     @property
     def name(self) -> str:
-        return str(self._name)
+        if isinstance(self.function, Criterion | PreparedScorer):
+            return self._name or self.function.name
+        return str(self._name or getattr(self.function, "__name__", type(self.function).__name__))
 
     @property
     def settings(self) -> dict[str, Any]:
-        named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
-        return {"function": f"{getattr(named, '__module__', '')}:{named.__qualname__}"}
-
-    def prepare(self, survey: Survey) -> Criterion:
-        """Call the callable's own `prepare`, if it has one. It may return a scorer or None."""
-        prepare = getattr(self.function, "prepare", None)
-        prepared = prepare(survey) if prepare else None
-        ready = self if prepared is None else as_scorer(prepared)
-        for name in ("leads", "answers", "looks", "notes"):
-            if isinstance(ready, Function) and hasattr(ready.function, name):
-                setattr(ready, name, getattr(ready.function, name))
-        return ready
+        return {"function": qualified_name(self.function)}
 
     def __call__(self, views: Views) -> Array:
-        if self.batched:
-            values = self.function(views)
-        else:  # a copy, so that a function which draws on its image spoils no other's
-            values = [_plain(self.function(image.copy())) for image in views.color]
-        return _one_each(values, self.name, len(views))
+        values = self.function(views) if self.batched else call_on_images(self.function, views)
+        return as_scores(values, self.name, len(views))
+
+    def marks(self, view: Views) -> Sequence[Mark]:
+        return adapt(self.function).marks(view) if isinstance(self.function, _Arithmetic) else []
+
+    def prepare(self, survey: Survey) -> PreparedScorer:
+        own_prepare = getattr(self.function, "prepare", None)
+        returned = own_prepare(survey) if own_prepare else None
+        if returned is None or returned is self.function:
+            return self.as_prepared()
+        return self._renamed(adapt(returned))
+
+    def as_prepared(self, **changes: Any) -> PreparedScorer:
+        if isinstance(self.function, _Arithmetic):
+            return replace(self._renamed(adapt(self.function)), **changes)
+        names = [name for name in ("leads", "looks", "notes") if hasattr(self.function, name)]
+        declared = {name: getattr(self.function, name) for name in names}
+        return super().as_prepared(**declared | changes)
+
+    def _renamed(self, scorer: PreparedScorer) -> PreparedScorer:
+        if self._name:  # a sum that has been given a name is one part of any larger sum
+            scorer = replace(scorer, name=self._name, terms=())
+        return replace(scorer, prepare=self.prepare)
 
 
-class Sum(Criterion):
-    """A weighted sum of scorers. If any part fails on a view, so does the sum."""
+class Combination(Criterion):
+    """A scorer that is made of others. A subclass writes only `combine`.
 
-    def __init__(self, terms: Sequence[tuple[float, ScorerLike]]) -> None:
-        self.terms: list[tuple[float, Criterion]] = []
-        for weight, scorer in terms:
-            inner = scorer.terms if isinstance(scorer, Sum) else [(1.0, as_scorer(scorer))]
-            self.terms += [(weight * factor, part) for factor, part in inner]
-        self.looks = sum(scorer.looks for _, scorer in self.terms)
-        self.notes = [note for _, scorer in self.terms for note in scorer.notes]
-        self.size = next((scorer.size for _, scorer in self.terms if scorer.size), None)
-        wanted = [scorer for weight, scorer in self.terms if weight > 0]
-        self.leads = [lead for scorer in wanted for lead in scorer.leads]
-        if sought := [scorer.answers for scorer in wanted if scorer.answers is not None]:
-            self.answers = sought[0] if all(sought) else []
+    Args:
+        parts: any scorers. They are prepared in order, and share the survey's allowance.
+    """
+
+    def __init__(self, *parts: ScorerLike) -> None:
+        self.parts = [as_criterion(part) for part in parts]
+
+    def combine(self, parts: Sequence[PreparedScorer]) -> PreparedScorer:
+        """Make the whole from its `parts`, whether they have seen a scene or not."""
+        raise NotImplementedError
 
     @property
     def name(self) -> str:
-        return " + ".join(s.name if w == 1 else f"{w:g} * {s.name}" for w, s in self.terms)
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        settings = dict[str, Any]()
-        for _, scorer in self.terms:
-            if scorer.settings:
-                settings[_unused(scorer.name, settings)] = scorer.settings
-        return settings
-
-    @property
-    def constraints(self) -> Sequence[Criterion]:
-        return [each for _, scorer in self.terms for each in scorer.constraints]
-
-    def prepare(self, survey: Survey) -> Criterion:
-        terms = []
-        for weight, scorer in self.terms:
-            terms.append((weight, ready := scorer.prepare(survey)))
-            survey = replace(survey, allowance=survey.allowance - ready.looks)
-        return Sum(terms)
-
-    def marks(self, view: Views) -> list[Mark]:
-        return [mark for _, scorer in self.terms for mark in scorer.marks(view)]
+        return self.as_prepared().name
 
     def explain(self, views: Views) -> Verdict:
-        total, shortfall = np.zeros((2, len(views)))
-        parts, subjects = dict[str, Array](), dict[int, Lead]()
-        boxes = dict[int, Sequence[float]]()
-        for weight, scorer in self.terms:
-            name = _unused(scorer.name, parts)
-            verdict = scorer.explain(views)
-            parts |= {name: verdict.scores} if scorer.weighs else {}
-            parts |= {key: value for key, value in verdict.parts.items() if key not in parts}
-            shortfall += verdict.shortfall
-            if weight > 0 and (scorer.answers is not None or self.answers is None):
-                subjects = verdict.subjects | subjects
-            boxes = {**verdict.boxes, **boxes} if weight > 0 else boxes
-            with np.errstate(invalid="ignore"):
-                total += weight * verdict.scores
-        return Verdict(total, parts, subjects, shortfall, boxes)
+        return self.as_prepared().explain(views)
+
+    def marks(self, view: Views) -> Sequence[Mark]:
+        return self.as_prepared().marks(view)
+
+    def prepare(self, survey: Survey) -> PreparedScorer:
+        parts = []
+        for part in self.parts:
+            parts.append(prepare(part, survey))
+            survey = replace(survey, allowance=survey.allowance - parts[-1].looks)
+        return replace(self.combine(parts), prepare=self.prepare)
+
+    def as_prepared(self, **changes: Any) -> PreparedScorer:
+        whole = self.combine([adapt(part) for part in self.parts])
+        changes.setdefault("prepare", self.prepare)
+        return replace(whole, **changes)
 
 
-def as_scorer(scorer: ScorerLike) -> Criterion:
-    """Any scorer, or function of one image, as a Criterion.
+class Sum(Combination):
+    """A weighted sum of scorers. If any part fails on a view, so does the sum.
 
-    A callable whose first parameter is named `views` or annotated `Views` gets the batch; one
-    named `image` or `img` gets each image. Otherwise functions get each image, and objects the
-    batch. `Function` says it outright.
+    Args:
+        terms: each weight with its scorer.
     """
+
+    def __init__(self, terms: Sequence[tuple[float, ScorerLike]]) -> None:
+        super().__init__(*(scorer for _, scorer in terms))
+        self._weights = [weight for weight, _ in terms]
+
+    def combine(self, parts: Sequence[PreparedScorer]) -> PreparedScorer:
+        weighted = list(zip(self._weights, parts, strict=True))
+        terms = _opened_out(weighted)
+        return PreparedScorer(
+            name=summing.name(terms),
+            explain=partial(summing.explain, terms),
+            marks=partial(summing.marks, terms),
+            prepare=self.prepare,
+            settings=summing.settings(terms),
+            leads=summing.leads(terms),
+            looks=sum(part.looks for part in parts),
+            notes=tuple(note for part in parts for note in part.notes),
+            size=next((part.size for part in parts if part.size), None),
+            target=summing.threshold(weighted, [part.target for part in parts]),
+            passing=summing.threshold(weighted, [part.passing for part in parts]),
+            constraints=tuple(each for part in parts for each in part.constraints),
+            goal=summing.goal(terms),
+            constraint_only=all(part.constraint_only for part in parts),
+            terms=terms,
+        )
+
+
+def as_criterion(scorer: ScorerLike) -> Criterion:
+    """Return any `scorer`, or function of one image, as a Criterion. See `takes_batch`."""
     if isinstance(scorer, Criterion):
         return scorer
     if not callable(scorer) or isinstance(scorer, type):
         raise TypeError(f"a scorer must be a function or a callable instance, not {scorer!r}")
-    try:
-        first = next(
-            iter(inspect.signature(getattr(scorer, "forward", scorer)).parameters.values())
-        )
-        name, annotation = first.name, str(first.annotation)
-    except (ValueError, StopIteration):  # some built-in functions have no signature
-        name = annotation = ""
-    if name == "views" or "Views" in annotation:
-        return Function(scorer, batched=True)
-    is_function = inspect.isroutine(scorer) or isinstance(scorer, partial)
-    return Function(scorer, batched=not (is_function or name in ("image", "img")))
+    return Function(scorer, batched=takes_batch(scorer))
 
 
-def _unused(name: str, taken: Mapping[str, Any]) -> str:
-    """Two parts may share a name, as all lambdas do."""
-    return f"{name} {len(taken) + 1}" if name in taken else name
+def adapt(scorer: ScorerLike) -> PreparedScorer:
+    """Return any `scorer` as a PreparedScorer, as it stands, without showing it a scene."""
+    return scorer if isinstance(scorer, PreparedScorer) else as_criterion(scorer).as_prepared()
 
 
-def _one_each(values: Any, name: str, count: int) -> Array:
-    scores = np.asarray(_plain(values), float)
-    if scores.size != count:
-        raise ValueError(
-            f"scorer {name} gave shape {scores.shape} for {count} views; "
-            "it must give one number for each"
-        )
-    return scores.reshape(count)
+def prepare(scorer: ScorerLike, survey: Survey) -> PreparedScorer:
+    """Show any `scorer` a `survey` of the scene, and return what is to score that scene.
+
+    If the scorer hands over to another that has no size, target or passing score, its own stand.
+    """
+    before = adapt(scorer)
+    returned = before.prepare(survey)
+    after = adapt(scorer if returned is None else returned)
+    return replace(
+        after,
+        prepare=before.prepare,
+        size=after.size or before.size,
+        target=before.target if after.target is None else after.target,
+        passing=before.passing if after.passing is None else after.passing,
+    )
 
 
-def _plain(value: Any) -> Any:
-    """Arrays and tensors, on any device, as Python numbers."""
-    if value is None:
-        raise ValueError("a scorer returned None; it must return a number, or NaN for a failure")
-    return value.tolist() if hasattr(value, "tolist") else value
+def _opened_out(
+    terms: Sequence[tuple[float, PreparedScorer]],
+) -> tuple[tuple[float, PreparedScorer], ...]:
+    """The same sum, with each sum among its terms replaced by that one's own terms."""
+    return tuple(
+        (weight * inner_weight, inner)
+        for weight, scorer in terms
+        for inner_weight, inner in scorer.terms or [(1.0, scorer)]
+    )

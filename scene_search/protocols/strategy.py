@@ -15,7 +15,7 @@ from scene_search.geometry.space import PoseSpace
 from scene_search.support.errors import TellError
 
 if TYPE_CHECKING:
-    from scene_search.engine.evaluation import Record
+    from scene_search.protocols.record import Record
 
 
 @dataclass(frozen=True, eq=False)

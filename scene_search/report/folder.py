@@ -1,116 +1,122 @@
-"""A result as a folder of files."""
+"""A result as a folder of files. See docs/formats.md."""
 
 from __future__ import annotations
 
 import json
 import platform
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from scene_search.engine.evaluation import Record
-from scene_search.engine.log import Log
-from scene_search.engine.replay import FORMAT_VERSION, strict
-from scene_search.engine.result import Result
+from scene_search.io.documents import FORMAT_VERSION, json_data
 from scene_search.io.files import Outputs, atomic, check_free, locked, write_text
 from scene_search.io.transforms import to_frames
-from scene_search.protocols.scorer import Mark
-from scene_search.protocols.views import render
+from scene_search.protocols.record import Record
+from scene_search.report.contents import Report
 from scene_search.report.html import shrunk
-from scene_search.report.overlays import overlay
+from scene_search.report.overlays import as_image, marked_still, overlay
 from scene_search.report.page import report_page
+from scene_search.support.progress import tracked
 
+LISTING = "result.json"
 LOG = "history.jsonl"
 NEXT_LOG = "history.next.jsonl"  # of a search that will replace the folder's result
 _FILES = r"result\.json|report\.html|(view|overlay)_\d\d+\.png"
-_FIGURES = "status notes evaluations failures untrusted stopped cvir mcvir gain mean_gain seconds"
+_FILES_AND_LOG = _FILES + r"|history\.jsonl"
 _LIBRARIES = "scene_search numpy scipy numba torch open_clip transformers nevergrad optuna"
+_PNG_EFFORT = 3  # of 9. Pillow's default of 6 takes much longer, for slightly smaller files.
 
 
-def result_files(folder: Path, *, with_log: bool = False) -> Outputs:
-    return Outputs(folder, "result", _FILES + r"|history\.jsonl" * with_log, "result.json")
+def result_files(folder: Path) -> Outputs:
+    """Return the set of files that make up the result in `folder`, apart from its log."""
+    return Outputs(folder, "result", _FILES, LISTING)
 
 
-@contextmanager
-def logging_in(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Log]:
-    """Hold a folder for one search, until its result is saved. An earlier one stays whole."""
-    with result_files(folder).locked():
-        pending = resume and (folder / NEXT_LOG).is_file()
-        continued = pending or (resume and (folder / LOG).is_file())
-        result_files(folder).check(overwrite or continued)
-        replacing = pending or (not continued and (folder / "result.json").exists())
-        yield Log(folder / (NEXT_LOG if replacing else LOG), resume=resume, overwrite=overwrite)
+def write_result(
+    report: Report, log_text: str, folder: Path, *, overwrite: bool, live_log: Path | None
+) -> None:
+    """Write a result folder. An earlier result stays whole until the new one is.
 
-
-def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
-    logged = result.log is not None and result.log.resolve() == (folder / LOG).resolve()
-    with result_files(folder).locked(), locked(folder / LOG):
+    Args:
+        report: the views, and what to say of them.
+        log_text: the content of `history.jsonl`.
+        folder: where they go.
+        overwrite: whether a result that is there may be replaced.
+        live_log: the file that the search logged to. That one may always be replaced.
+    """
+    log = folder / LOG
+    own_log = live_log is not None and live_log.resolve() == log.resolve()
+    with result_files(folder).locked(), locked(log):
         result_files(folder).check(overwrite)
-        check_free([folder / LOG], overwrite or logged)
-        earlier = folder / "result.json"
-        listed = earlier.read_bytes() if earlier.exists() else b""
+        check_free([log], overwrite or own_log)
+        listing = folder / LISTING
+        listed = listing.read_bytes() if listing.exists() else b""
 
-        def foreign(path: Path) -> bool:
-            """A log is replaced in one step, so that no kill loses it."""
-            return path.name == LOG or path.suffix == ".png" and path.name.encode() not in listed
+        def spared(path: Path) -> bool:
+            """The user's own pictures stay. So does the log, until the new one takes its place."""
+            unlisted = path.suffix == ".png" and path.name.encode() not in listed
+            return unlisted or path.name == LOG
 
-        with result_files(folder, with_log=True).replacing(True, spared=foreign) as stage:
-            _write(result, stage)
+        files = Outputs(folder, "result", _FILES_AND_LOG, LISTING)
+        with files.replacing(True, spared=spared) as stage:
+            write_text(stage / LOG, log_text)
+            _write_views(report, stage)
         (folder / NEXT_LOG).unlink(missing_ok=True)
-    return folder
 
 
-def _write(result: Result, folder: Path) -> None:
-    stills, overlays, frames = [], {}, []
-    numbers = {id(lead): number for number, lead in enumerate(result.found)}
-    for rank, record in enumerate(result.best, 1):
-        frame = dict[str, Any](file_path=f"view_{rank:02}.png")
-        frame |= to_frames(result.space.deliver(record.camera))[0]
-        frame |= {name: getattr(record, name) for name in ("score", "parts", "coverage")}
-        if id(record.subject) in numbers:
-            frame["found"] = numbers[id(record.subject)]
-        still, marks = _still(result, record, marked=True)
+def _write_views(report: Report, folder: Path) -> None:
+    frames = []
+    stills = []
+    overlays = {}
+    views = tracked(report.best, "Saving views", len(report.best), show=False)
+    for rank, record in enumerate(views, 1):
+        frame = _frame(report, record, rank)
+        still, marks = marked_still(report, record)
         stills.append(_saved(still, folder / frame["file_path"]))
         if marks:
             frame["overlay_path"] = f"overlay_{rank:02}.png"
             overlays[rank] = _saved(overlay(still, marks), folder / frame["overlay_path"])
         frames.append(frame)
-    before = shrunk(_still(result, result.baseline, marked=False)[0]) if result.baseline else None
-    top = strict(_top(result) | {"frames": frames})
-    write_text(folder / LOG, result.log_text())
-    write_text(folder / "report.html", report_page(result, stills, overlays, before))
-    write_text(folder / "result.json", json.dumps(top, indent=2) + "\n")
+    baseline = None
+    if report.baseline:
+        camera = report.space.deliver(report.baseline.camera)
+        baseline = shrunk(as_image(report.scene.still(camera)))
+    listing = json_data(_top_level(report) | {"frames": frames})
+    write_text(folder / "report.html", report_page(report, stills, overlays, baseline))
+    write_text(folder / LISTING, json.dumps(listing, indent=2) + "\n")
 
 
-def _top(result: Result) -> dict[str, Any]:
-    top: dict[str, Any] = {"format_version": FORMAT_VERSION, "summary": result.summary()}
-    top |= {name: getattr(result, name) for name in _FIGURES.split()}
-    top["found"] = [
-        {name: getattr(lead, name) for name in ("centre", "radius", "confidence")}
-        for lead in result.found
-    ]
-    top["starting_views"] = len(result.start)
-    top["best_starting_score"] = result.best_start and result.best_start.score
-    top["baseline_score"] = result.baseline and result.baseline.score
-    top["settings"] = result.settings | {"size": result.space.size, "space": result.space.to_dict()}
-    top["worlds"] = result.shots.worlds.to_dict()
+def _frame(report: Report, record: Record, rank: int) -> dict[str, Any]:
+    frame = {
+        "file_path": f"view_{rank:02}.png",
+        **to_frames(report.space.deliver(record.camera))[0],
+        "score": record.score,
+        "parts": record.parts,
+        "coverage": record.coverage,
+    }
+    subjects = report.scorer.goal.subjects
+    if record.subject in subjects:
+        frame["found"] = subjects.index(record.subject)
+    return frame
+
+
+def _top_level(report: Report) -> dict[str, Any]:
     used = [name for name in _LIBRARIES.split() if name in sys.modules]
-    top["versions"] = {"python": platform.python_version()}
-    top["versions"] |= {name: str(sys.modules[name].__version__) for name in used}
-    return top
-
-
-def _still(result: Result, record: Record, *, marked: bool) -> tuple[Image.Image, list[Mark]]:
-    view = render(result.renderer, result.space.deliver(record.camera), still=True)
-    return Image.fromarray(view.to_uint8()[0]), result.marks(view) if marked else []
+    versions = {name: str(sys.modules[name].__version__) for name in used}
+    return {
+        "format_version": FORMAT_VERSION,
+        "summary": report.summary,
+        **report.figures,
+        "settings": report.settings | {"size": report.space.size, "space": report.space.to_dict()},
+        "worlds": report.scene.worlds.to_dict(),
+        "versions": {"python": platform.python_version()} | versions,
+    }
 
 
 def _saved(image: Image.Image, path: Path) -> Image.Image:
-    """Write a picture, and return a copy of it for the report."""
+    """Write a picture, and return a copy of it for the page."""
     with atomic(path) as temporary:
-        image.save(temporary, compress_level=3)
+        image.save(temporary, compress_level=_PNG_EFFORT)
     return shrunk(image)

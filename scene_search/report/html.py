@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
-_LONGEST = 1024
+_LONGEST = 1024  # pixels along a picture in a page, which is about as wide as the page
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
        max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -26,7 +26,7 @@ th { text-align: left; padding-right: 2rem; font-weight: 600 } td { overflow-wra
 
 
 def page(title: str, body: str) -> str:
-    """A whole page, from a plain `title` and an HTML `body`."""
+    """Return a whole page, from a plain `title` and an HTML `body`."""
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -38,23 +38,26 @@ def page(title: str, body: str) -> str:
 
 
 def shrunk(image: Image.Image) -> Image.Image:
-    """As large as a page shows it."""
+    """Return an `image` no larger than a page shows it."""
     return ImageOps.contain(image, (_LONGEST, _LONGEST)) if max(image.size) > _LONGEST else image
 
 
 def picture(image: Image.Image, caption: str) -> str:
+    """Return a figure that holds an `image`, above a plain `caption`."""
     data = io.BytesIO()
     shrunk(image).save(data, "JPEG", quality=90)
     return _figure(data, "jpeg", caption)
 
 
 def new_axes() -> Any:
+    """Return Matplotlib axes to draw on, and then give to `chart`."""
     axes = Figure(figsize=(5.5, 4), layout="constrained").subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
 def chart(axes: Any, caption: str) -> str:
+    """Return a figure that holds the drawing on `axes` and its legend, above a plain `caption`."""
     data = io.BytesIO()
     axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
     axes.figure.savefig(data, format="svg", metadata={"Date": None})

@@ -1,4 +1,4 @@
-"""A result as one self-contained page."""
+"""A result as one self-contained page, or as a notebook's cell."""
 
 from __future__ import annotations
 
@@ -9,114 +9,141 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from scene_search.engine.evaluation import Record
-from scene_search.engine.finalists import cameras_of
-from scene_search.engine.replay import strict
-from scene_search.engine.result import Result
-from scene_search.protocols.views import render
+from scene_search.io.documents import json_data
+from scene_search.protocols.record import Record, cameras_of, shown
+from scene_search.report.contents import Report
 from scene_search.report.html import chart, new_axes, page, picture
+from scene_search.report.overlays import as_image
 
-_START, _FOUND, _BEST = "#8a94a6", "#3b82c4", "#d1342f"
+_START_COLOUR = "#8a94a6"
+_TRIED_COLOUR = "#3b82c4"
+_BEST_COLOUR = "#d1342f"
 _MOST_POINTS = 2000  # longer histories are thinned, to keep the page small
+_NOTEBOOK_SIDE = 480  # the most pixels along a picture in a notebook
 
 
 def report_page(
-    result: Result,
+    report: Report,
     stills: Sequence[Image.Image],
     overlays: dict[int, Image.Image],
-    before: Image.Image | None,
+    baseline: Image.Image | None,
 ) -> str:
-    """HTML with the best views beside the best training view, the scores, and a map.
+    """Return HTML with the best views beside the best training view, the scores, and a map.
 
     Args:
-        overlays: by rank, from 1.
+        report: the search.
+        stills: the pictures of its best views.
+        overlays: those with the scorer's marks on them, by rank from 1.
+        baseline: the picture of its best training view.
     """
-    views = _views(result, stills)
-    seen = "".join(picture(image, f"View {rank}") for rank, image in overlays.items())
-    seen = f"<h2>What the scorer saw</h2><section>{seen}</section>" if seen else ""
-    lead = views[:1]
-    if before and result.baseline:
-        lead.append(_view(before, result.baseline, "Best training view"))
-    facts = {name: value for name, value in strict(result.settings).items() if value is not None}
-    facts |= {"starting views": len(result.start), "stopped by": result.stopped}
-    rates = {"CVIR": result.cvir, "mCVIR": result.mcvir}
-    facts |= {f"{n}, before re-scoring": f"{v:+.1f}%" for n, v in rates.items() if v is not None}
-    facts |= {f"{phase} time": f"{seconds:.1f} s" for phase, seconds in result.seconds.items()}
-    rows = "".join(f"<tr><th>{escape(k)}<td>{escape(str(v))}" for k, v in facts.items())
-    others = f"<h2>Other distinct views</h2><section>{''.join(views[1:])}</section>"
-    charts = ""
-    if result.start or result.history:
-        charts = (
-            f'<h2>The search</h2><section class="pair">{_scores(result)}{_map(result)}</section>'
-        )
-    body = f"""<p>{escape(result.summary())}</p>
-<section class="pair">{"".join(lead)}</section>
-{others if views[1:] else ""}
-{seen}
-{charts}
+    views = _views(report, stills)
+    headline = views[:1]
+    if baseline and report.baseline:
+        headline.append(_view(report, baseline, report.baseline, "Best training view"))
+    marked = [picture(image, f"View {rank}") for rank, image in overlays.items()]
+    charts = [_scores(report), _map(report)] if report.start or report.history else []
+    facts = _facts(report).items()
+    rows = "".join(f"<tr><th>{escape(name)}<td>{escape(str(value))}" for name, value in facts)
+    body = f"""<p>{escape(report.summary)}</p>
+<section class="pair">{"".join(headline)}</section>
+{_section("Other distinct views", views[1:])}
+{_section("What the scorer saw", marked)}
+{_section("The search", charts, pair=True)}
 <h2>Settings</h2>
 <table>{rows}</table>"""
-    return page(str(result.settings["scorer"]), body)
+    return page(report.scorer.name, body)
 
 
-def notebook_cell(result: Result) -> str:
-    """HTML with the summary and the best views, which leaves the page's own style alone."""
-    small = result.cameras.resized(_fitted(result.space.size, 480))
-    stills = [Image.fromarray(render(result.renderer, c, still=True).to_uint8()[0]) for c in small]
+def notebook_cell(report: Report) -> str:
+    """Return HTML with a `report`'s summary and views. It leaves the page's own style alone."""
+    scale = min(_NOTEBOOK_SIDE / max(report.space.size), 1)
+    size = np.ceil(np.multiply(report.space.size, scale))
+    cameras = report.space.deliver(cameras_of(report.best)).resized(size)
+    stills = [as_image(report.scene.still(camera)) for camera in cameras]
+    grid = "display: grid; grid-template-columns: repeat(auto-fill, minmax(20rem, 1fr))"
     return (
-        f'<p style="white-space: pre-line">{escape(result.summary())}</p><div style="display: grid;'
-        f' grid-template-columns: repeat(auto-fill, minmax(20rem, 1fr))">'
-        f"{''.join(_views(result, stills))}</div>"
+        f'<p style="white-space: pre-line">{escape(report.summary)}</p>'
+        f'<div style="{grid}">{"".join(_views(report, stills))}</div>'
     )
 
 
-def _fitted(size: tuple[int, int], longest: int) -> Any:
-    return np.ceil(np.multiply(size, min(longest / max(size), 1)))
+def _section(title: str, figures: Sequence[str], *, pair: bool = False) -> str:
+    opening = '<section class="pair">' if pair else "<section>"
+    return f"<h2>{title}</h2>{opening}{''.join(figures)}</section>" if figures else ""
 
 
-def _views(result: Result, stills: Sequence[Image.Image]) -> list[str]:
-    return [
-        _view(still, record, f"View {rank}{' (a training pose)' * result.is_start(record)}")
-        for rank, (still, record) in enumerate(zip(stills, result.best, strict=True), 1)
-    ]
+def _facts(report: Report) -> dict[str, Any]:
+    settings = json_data(report.settings)
+    facts = {name: value for name, value in settings.items() if value is not None}
+    facts["starting views"] = len(report.start)
+    facts["stopped by"] = report.figures["stopped"]
+    for name in "CVIR", "mCVIR":
+        rate = report.figures[name.lower()]
+        if rate is not None:
+            facts[f"{name}, before re-scoring"] = f"{rate:+.1f}%"
+    for phase, seconds in report.figures["seconds"].items():
+        facts[f"{phase} time"] = f"{seconds:.1f} s"
+    return facts
 
 
-def _view(still: Image.Image, record: Record, label: str) -> str:
-    parts = "".join(f"; {name} {value:.4g}" for name, value in record.parts.items())
-    parts += f"; coverage {record.coverage:.0%}" if record.coverage is not None else ""
-    parts += f"; confidence {record.subject.confidence:.2f}" if record.subject else ""
-    return picture(still, f"{label}: score {record.score:.4g}{parts}")
+def _views(report: Report, stills: Sequence[Image.Image]) -> list[str]:
+    views = []
+    for rank, (still, record) in enumerate(zip(stills, report.best, strict=True), 1):
+        label = f"View {rank} (a training pose)" if record.phase == "start" else f"View {rank}"
+        views.append(_view(report, still, record, label))
+    return views
 
 
-def _scores(result: Result) -> str:
-    shown = [record for record in result.history if record.outcome != "untrusted"]
-    axes, every = new_axes(), 1 + len(shown) // _MOST_POINTS
-    scores = np.array([r.score if r.outcome == "scored" else np.nan for r in shown], float)
-    counts = result.scorer.looks + np.arange(1, len(scores) + 1)
-    axes.plot(counts[::every], scores[::every], ".", color=_FOUND, alpha=0.5, label="tried")
-    axes.step(counts, np.fmax.accumulate(scores), where="post", color=_BEST, label="best so far")
-    if result.best_start:
-        axes.axhline(result.best_start.score, color=_START, ls="--", label="best training pose")
+def _view(report: Report, still: Image.Image, record: Record, label: str) -> str:
+    details = [f"score {record.score:.4g}"]
+    details += [f"{name} {value:.4g}" for name, value in record.parts.items()]
+    if record.coverage is not None:
+        details.append(f"coverage {record.coverage:.0%}")
+    if record.subject is not None:
+        details.append(f"confidence {report.scorer.leads[record.subject].confidence:.2f}")
+    return picture(still, f"{label}: {'; '.join(details)}")
+
+
+def _stride(records: Sequence[Record]) -> int:
+    return 1 + len(records) // _MOST_POINTS
+
+
+def _scores(report: Report) -> str:
+    tried = shown(report.history)
+    scores = np.array([r.score if r.outcome == "scored" else np.nan for r in tried], float)
+    counts = report.scorer.looks + np.arange(1, len(scores) + 1)
+    stride = _stride(tried)
+    axes = new_axes()
+    axes.plot(
+        counts[::stride], scores[::stride], ".", color=_TRIED_COLOUR, alpha=0.5, label="tried"
+    )
+    best_so_far = np.fmax.accumulate(scores)
+    axes.step(counts, best_so_far, where="post", color=_BEST_COLOUR, label="best so far")
+    start_score = report.figures["best_starting_score"]
+    if start_score is not None:
+        axes.axhline(start_score, color=_START_COLOUR, ls="--", label="best training pose")
     axes.set(xlabel="evaluations", ylabel="score")
     return chart(axes, "Score against evaluations, before any re-scoring.")
 
 
-def _map(result: Result) -> str:
-    axes, level = new_axes(), result.space.axes[:, :2]
-    tried = [record for record in result.history if record.outcome != "untrusted"]
-    tried = tried[:: 1 + len(tried) // _MOST_POINTS]
-    groups = [
-        (result.start, _START, "training poses", 0.003),
-        (tried, _FOUND, "tried", 0.002),
-        (result.best, _BEST, "best views", 0.006),
-    ]
-    for records, color, label, width in groups:
+def _map(report: Report) -> str:
+    axes = new_axes()
+    ground = report.space.axes[:, :2]
+
+    def draw(records: Sequence[Record], colour: str, label: str, size: float) -> Any:
         cameras = cameras_of(records)
-        x, y = ((cameras.positions - result.space.origin) @ level).T
-        axes.plot(x, y, "o", color=color, markersize=width * 1000, label=label)
+        spots = (cameras.positions - report.space.origin) @ ground
+        axes.plot(*spots.T, "o", color=colour, markersize=size, label=label)
         if records:
-            axes.quiver(x, y, *(cameras.forward @ level).T, color=color, width=width, scale=22)
-    for rank, spot in enumerate(zip(x, y, strict=True), 1):
+            headings = cameras.forward @ ground
+            axes.quiver(*spots.T, *headings.T, color=colour, width=size / 1000, scale=22)
+        return spots
+
+    tried = shown(report.history)
+    draw(report.start, _START_COLOUR, "training poses", 3)
+    draw(tried[:: _stride(tried)], _TRIED_COLOUR, "tried", 2)
+    best_spots = draw(report.best, _BEST_COLOUR, "best views", 6)
+    for rank, spot in enumerate(best_spots, 1):
         axes.annotate(str(rank), spot, (5, 5), textcoords="offset points", weight="bold")
     axes.set_aspect("equal", "datalim")
     axes.margins(0.08)

@@ -15,7 +15,7 @@ from scene_search.protocols.strategy import BoxStrategy
 from scene_search.strategies.surrogate import SETTINGS, Surrogate
 
 if TYPE_CHECKING:
-    from scene_search.engine.evaluation import Record
+    from scene_search.protocols.record import Record
 
 _BEST, _RECENT = 320, 256  # poses remembered, so that the cost of an ask stays flat
 _NEIGHBOURS = 80  # that a surrogate is fitted to
@@ -143,8 +143,8 @@ class Scout(BoxStrategy):
     def _focus(self, index: int, camera: Cameras) -> Array:
         """The point that a view is of: its subject, its evidence, or what is in mid frame."""
         record = self._records[index]
-        if record and record.subject and camera.project(record.subject.centre[None])[1][0, 0] > 0:
-            return record.subject.centre
+        if record and record.focus is not None and camera.project(record.focus[None])[1][0, 0] > 0:
+            return record.focus
         box = np.reshape(record and record.box or (0.25, 0.25, 0.75, 0.75), (2, 2))
         depth = np.linalg.norm(self._sides) / 2 or 1.0
         if record and record.depth is not None:

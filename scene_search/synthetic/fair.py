@@ -16,6 +16,7 @@ from scene_search.geometry.worlds import Worlds
 from scene_search.io.files import check_free
 from scene_search.io.transforms import to_frames
 from scene_search.protocols.views import Views
+from scene_search.support.memo import Memo
 from scene_search.support.threads import parallel
 from scene_search.synthetic import props
 from scene_search.synthetic.tracer import Pattern, Shape, Solid, Tracer
@@ -67,6 +68,7 @@ class Fair:
     ) -> None:
         self.name, self.up, self.things = f"fair {seed}", np.array([0.0, 0, 1]), list[Thing]()
         self._rng, self._solids = np.random.default_rng(seed), list[Solid]()
+        self.memo = Memo()
         self._build_square()
         cast: list[tuple[str, Callable[[props.Builder], None]]] = [("waldo", props.waldo)] * waldo
         for lacking in np.resize(_TRAITS, decoys):

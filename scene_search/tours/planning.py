@@ -9,150 +9,223 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse.csgraph import dijkstra
 
-from scene_search.engine.evaluation import TRUST
 from scene_search.geometry.cameras import Array, Cameras, spread_out
 from scene_search.geometry.space import PoseSpace
-from scene_search.geometry.worlds import Worlds
 from scene_search.io.exports import Shots
-from scene_search.protocols.coverage import Coverage, solid_depth
-from scene_search.protocols.views import Renderer, render
+from scene_search.protocols.coverage import TRUST
+from scene_search.protocols.scene import OpenScene, Renderer, open_scene
+from scene_search.protocols.views import solid_depth
 from scene_search.support.errors import InputError
+from scene_search.support.progress import check_cancelled, tracked
 
 MAX_FRAMES = 100_000
-_STOPS = 120  # training poses that a route may pass through
-_CHECKS = 150  # straight moves that are tried for each leg
-_STEP = 0.08  # between the poses that are checked; a unit is a radian, or the cameras' spread
-_PACE, _PAUSE = 0.5, 0.5  # units a second by default, and seconds at each view
-_BLOCKED = 100.0
+MAX_FPS = 240
+
+# Lengths are in units of one radian, or of the cameras' spread. All these were chosen by hand.
+_PACE = 0.5  # units a second, by default
+_PAUSE_SECONDS = 0.5  # at each view
+_LEAST_LEG_SECONDS = 1
+_WAYPOINTS = 120  # training poses that a route may pass through
+_MOST_ROUTES = 150  # that are tried for each leg
+_NEAR_ENOUGH = 1.1  # times the cost of the best conceivable route, at which trying stops
+_LENGTH_POWER = 1.2  # a long move counts for a little more, since it is less likely to pass
+_MOVE_COST = 0.05  # so that a route has no more corners than it needs
+_FAULT_COST = 20  # units of detour that are worth one of coverage
+_BLOCKED = 100.0  # the fault of a move that hits a surface
+_CHECK_STEP = 0.08  # between the poses that are checked
+_POINTS_PER_CHECK = 8  # of the line that is smoothed
+_SMOOTHING_PARTS = (8, 16, 32)  # widths to try, as one part in so many of a leg; the last is taken
+_SMOOTHING_FAULT = 0.02  # the coverage that rounding the corners may lose
+_PROBE_FOV = 15  # degrees, of the 3×3 camera that looks along a step for a surface
+_NEARLY_UP = (0.013, 0.007, 1)  # the probe's up, which even a vertical step does not lie along
 
 
 def tour(
     scene: Renderer, views: Cameras, *, seconds: float | None = None, fps: float = 30
 ) -> Shots:
-    """A film's cameras. It starts at the first of `views`, and rests at each by a short route.
+    """Plan a film that starts at the first view, and rests at each by a short route.
 
     Args:
-        seconds: by default, as long as an unhurried camera needs.
+        scene: a renderer with cameras and depth.
+        views: where to rest, all of one size.
+        seconds: the film's length; by default, as long as an unhurried camera needs.
+        fps: frames a second.
     """
-    if not (len(views) and 0 < fps <= 240 and (seconds is None or 0 < seconds * fps <= MAX_FRAMES)):
-        raise InputError(f"a tour needs a view, up to 240 fps, and 1 to {MAX_FRAMES:,} frames")
-    planner = _Planner(scene, views)
-    legs = [planner.leg(a, b) for a, b in itertools.pairwise(planner.order())]
-    lengths = np.array([planner.along(leg)[-1] for leg in legs])
-    moving, resting = np.maximum(lengths / _PACE, 1), np.full(len(legs) + 1, _PAUSE)
-    total = moving.sum() + resting.sum()
-    count = max(round(fps * (seconds or total)), 2 * len(legs) + 1)
-    # Each view and each leg gets a frame, and the rest are shared by time.
-    spans = np.insert(resting, np.arange(1, len(resting)), moving)
-    counts = 1 + np.diff(np.round(np.cumsum([0, *spans]) / total * (count - len(spans)))).astype(
-        int
-    )
+    _check(views, seconds, fps)
+    opened = open_scene(scene)
+    planner = _Planner(opened, views)
+    pairs = list(itertools.pairwise(planner.order()))
+    legs = [planner.leg(*pair) for pair in tracked(pairs, "Planning", len(pairs), show=False)]
+    lengths = np.array([planner.distances(leg)[-1] for leg in legs])
+    counts = _frame_counts(lengths, seconds, fps)
     points = [planner.nodes[[0] * counts[0]]]
-    for leg, steps, rests in zip(legs, counts[1::2], counts[2::2], strict=True):
-        eased = 0.5 - 0.5 * np.cos(np.linspace(0, np.pi, steps + 2)[1:-1])
-        points += [planner.resampled(leg, eased), leg[[-1] * rests]]
+    for leg, moving, resting in zip(legs, counts[1::2], counts[2::2], strict=True):
+        eased = 0.5 - 0.5 * np.cos(np.linspace(0, np.pi, moving + 2)[1:-1])
+        points += [planner.resampled(leg, eased), leg[[-1] * resting]]
     cameras = planner.space.deliver(planner.space.cameras(np.concatenate(points)))
-    return Shots(cameras, getattr(scene, "worlds", Worlds()), fps)
+    return Shots(cameras, opened.worlds, fps)
+
+
+def _check(views: Cameras, seconds: float | None, fps: float) -> None:
+    if not len(views):
+        raise InputError("a tour needs at least one view")
+    if not 0 < fps <= MAX_FPS:
+        raise InputError(f"a tour's fps must be above 0 and at most {MAX_FPS}; it is {fps:g}")
+    if seconds is not None and not 0 < seconds * fps <= MAX_FRAMES:
+        raise InputError(
+            f"a tour must have 1 to {MAX_FRAMES:,} frames; {seconds:g} s at {fps:g} fps "
+            f"has {seconds * fps:,.0f}"
+        )
+
+
+def _frame_counts(lengths: Array, seconds: float | None, fps: float) -> Array:
+    """Frames for the first rest, the first leg, the next rest and so on, for legs of `lengths`."""
+    moving = np.maximum(lengths / _PACE, _LEAST_LEG_SECONDS)
+    resting = np.full(len(lengths) + 1, _PAUSE_SECONDS)
+    total = moving.sum() + resting.sum()
+    spans = np.insert(resting, np.arange(1, len(resting)), moving)
+    # Each span gets one frame, and the rest are shared by time.
+    spare = max(round(fps * (seconds or total)) - len(spans), 0)
+    ends = np.round(np.cumsum([0, *spans]) / total * spare)
+    return 1 + np.diff(ends).astype(int)
 
 
 class _Planner:
-    """Routes among the views and the training poses, as points of a space that holds them all."""
+    """Routes among the views and the training poses, as points of a space that holds them all.
 
-    def __init__(self, scene: Renderer, views: Cameras) -> None:
-        if not (coverage := Coverage.of(scene)):
+    Attributes:
+        nodes: (K, D) the views' points, and then the training poses'.
+    """
+
+    def __init__(self, scene: OpenScene, views: Cameras) -> None:
+        if scene.visibility is None:
             raise InputError("a tour needs a scene with cameras and depth")
-        photos: Cameras = scene.cameras  # type: ignore[attr-defined]
-        photos = photos[spread_out(photos, _STOPS)]
-        shot = {"up": getattr(scene, "up", None), "size": views.shape[::-1]}
-        plain = PoseSpace.around(photos, **shot)  # type: ignore[arg-type]
-        poses, circle = Cameras.concatenate([views, plain.level(photos)]), (-180.0, 180.0)
-        self.space = plain.holding(poses).with_ranges(yaw=circle, roll=circle)
-        self._scene, self._coverage, self._count = scene, coverage, len(views)
+        self._scene = scene
+        self._view_count = len(views)
+        photos = scene.cameras[spread_out(scene.cameras, _WAYPOINTS)]
+        height, width = views.shape
+        around = PoseSpace.around(photos, up=scene.up, size=(width, height))
+        poses = Cameras.concatenate([views, around.level(photos)])
+        circle = (-180.0, 180.0)
+        self.space = around.holding(poses).with_ranges(yaw=circle, roll=circle)
         self.nodes = self.space.points(poses)
-        spread = np.linalg.norm(poses.positions - poses.positions.mean(axis=0), axis=1).mean() or 1
-        self._units = np.array(
-            [
-                np.log(b / a)
-                if n == "zoom"
-                else (b - a) / (spread if n in "xyz" else np.degrees(1))
-                for n, (a, b) in self.space.ranges.items()
-            ]
-        )
+        self._units = _units(self.space, poses)
         apart = self.space.difference(self.nodes[:, None], self.nodes) * self._units
-        self._lengths = np.linalg.norm(apart, axis=-1) + 1e-9
-        self._faults = np.full(self._lengths.shape, np.nan)
-        self._trust = min(TRUST, coverage(views).min())
+        self._lengths = np.linalg.norm(apart, axis=-1) + 1e-9  # SciPy takes zero for no edge
+        self._faults = np.full(self._lengths.shape, np.nan)  # NaN until a move is checked
+        self._trust = min(TRUST, scene.coverage(views).min())
 
     def order(self) -> list[int]:
         """The views from the first, each followed by the nearest that is left."""
-        order, left = [0], list(range(1, self._count))
+        order = [0]
+        left = list(range(1, self._view_count))
         while left:
-            order.append(left.pop(int(self._lengths[order[-1], left].argmin())))
+            nearest = int(self._lengths[order[-1], left].argmin())
+            order.append(left.pop(nearest))
         return order
 
     def leg(self, start: int, end: int) -> Array:
         """(M, D) points from one view to another, with the corners as round as is safe."""
         corners = self._unwrapped(self._route(start, end))
-        steps = max(int(self.along(corners)[-1] / _STEP), 4)
-        line = self.resampled(corners, np.linspace(0, 1, 8 * steps + 1))
-        if (fault := self._fault(line[::8])) >= _BLOCKED:
+        checks = max(int(self.distances(corners)[-1] / _CHECK_STEP), 4)
+        line = self.resampled(corners, np.linspace(0, 1, _POINTS_PER_CHECK * checks + 1))
+        fault = self._fault(line[::_POINTS_PER_CHECK])
+        if fault >= _BLOCKED:
             warnings.warn(f"no free route joins views {start + 1} and {end + 1}", stacklevel=3)
-        for width in len(line) / np.array([8, 16, 32]) if len(corners) > 2 else ():
-            # An odd reflection keeps the ends where they are.
-            padded = np.pad(line, ((len(line) - 1,) * 2, (0, 0)), "reflect", reflect_type="odd")
-            smooth = ndimage.gaussian_filter1d(padded, width, axis=0)[len(line) - 1 :][: len(line)]
-            if width <= len(line) / 32 or self._fault(smooth[::8]) <= fault + 0.02:
+        if len(corners) <= 2:
+            return line
+        for parts in _SMOOTHING_PARTS[:-1]:
+            smooth = _smoothed(line, len(line) / parts)
+            if self._fault(smooth[::_POINTS_PER_CHECK]) <= fault + _SMOOTHING_FAULT:
                 return smooth
-        return line
+        return _smoothed(line, len(line) / _SMOOTHING_PARTS[-1])
 
-    def along(self, points: Array) -> Array:
+    def distances(self, points: Array) -> Array:
+        """(M,) how far along a line (M, D) each of its points is. They strictly increase."""
         steps = np.linalg.norm(np.diff(points, axis=0) * self._units, axis=1)
         return np.append(0, np.cumsum(steps + 1e-12))
 
     def resampled(self, points: Array, shares: Array) -> Array:
-        """The points at these shares of a line's length."""
-        along = self.along(points)
-        return np.column_stack([np.interp(shares * along[-1], along, v) for v in points.T])
+        """The points at these `shares` of a line's length."""
+        distances = self.distances(points)
+        wanted = shares * distances[-1]
+        return np.column_stack([np.interp(wanted, distances, values) for values in points.T])
 
     def _route(self, start: int, end: int) -> list[int]:
-        """The cheapest chain of nodes. Only moves on a front-running chain are ever checked."""
-        best = np.inf, [start, end]
-        for _ in range(_CHECKS):
-            # A long move counts for a little more, since it is less likely to pass.
-            costs = self._lengths**1.2 + 0.05 + 20 * np.nan_to_num(self._faults)
-            totals, before = dijkstra(costs, indices=end, return_predecessors=True)
+        """The cheapest chain of nodes, by a lazy shortest path.
+
+        Unchecked moves are taken to be faultless. The moves of the best route are then checked,
+        and it is planned again, so that only moves on a front-running route are ever rendered.
+        """
+        best: tuple[float, list[int]] = np.inf, [start, end]
+        for _ in range(_MOST_ROUTES):
+            check_cancelled()
+            hoped, towards = dijkstra(self._costs(), indices=end, return_predecessors=True)
             route = [start]
             while route[-1] != end:
-                route.append(int(before[route[-1]]))
-            for a, b in itertools.pairwise(route):
-                if np.isnan(self._faults[a, b]):
-                    shares = np.linspace(0, 1, int(self._lengths[a, b] / _STEP) + 3)
-                    fault = self._fault(self.resampled(self._unwrapped([a, b]), shares))
-                    self._faults[a, b] = self._faults[b, a] = fault
-            total = sum(
-                self._lengths[move] ** 1.2 + 0.05 + 20 * self._faults[move]
-                for move in itertools.pairwise(route)
-            )
-            best = min(best, (total, route))
-            if best[0] <= 1.1 * totals[start]:
+                route.append(int(towards[route[-1]]))
+            moves = list(itertools.pairwise(route))
+            for move in moves:
+                self._check_move(*move)
+            costs = self._costs()
+            best = min(best, (sum(costs[move] for move in moves), route))
+            if best[0] <= _NEAR_ENOUGH * hoped[start]:
                 break
         return best[1]
 
+    def _costs(self) -> Array:
+        faults = np.nan_to_num(self._faults)
+        return self._lengths**_LENGTH_POWER + _MOVE_COST + _FAULT_COST * faults
+
+    def _check_move(self, a: int, b: int) -> None:
+        if np.isnan(self._faults[a, b]):
+            shares = np.linspace(0, 1, int(self._lengths[a, b] / _CHECK_STEP) + 3)
+            fault = self._fault(self.resampled(self._unwrapped([a, b]), shares))
+            self._faults[a, b] = self._faults[b, a] = fault
+
     def _unwrapped(self, route: list[int]) -> Array:
+        """A route's points, with each angle going the short way round."""
         steps = self.space.difference(self.nodes[route[1:]], self.nodes[route[:-1]])
         return np.cumsum([self.nodes[route[0]], *steps], axis=0)
 
     def _fault(self, points: Array) -> float:
         """How far the worst of a line's poses is from being trusted; large if it hits a surface."""
         cameras = self.space.cameras(points)
-        places = cameras.positions
-        gaps = np.linalg.norm(np.diff(places, axis=0), axis=1)
-        moves = np.flatnonzero(gaps > 1e-9 * np.abs(places).max())
-        if len(moves):  # look ahead along each step, and back
-            ends = np.append(moves, moves + 1), np.append(moves + 1, moves)
-            up = self.space.axes @ (0.013, 0.007, 1)  # a step may be vertical
-            probes = Cameras.look_at(places[ends[0]], places[ends[1]], up=up, fov=15, size=(3, 3))
-            depth = solid_depth(render(self._scene, probes))
-            if (np.median(depth, axis=(1, 2)) < np.tile(gaps[moves], 2)).any():
-                return _BLOCKED
-        return max(self._trust - float(self._coverage(cameras).min()), 0.0)
+        if self._hits_surface(cameras.positions):
+            return _BLOCKED
+        return max(self._trust - float(self._scene.coverage(cameras).min()), 0.0)
+
+    def _hits_surface(self, positions: Array) -> bool:
+        """Look ahead along each step between `positions` (M, 3), and back."""
+        gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+        steps = np.flatnonzero(gaps > 1e-9 * np.abs(positions).max())
+        if not len(steps):
+            return False
+        eyes = positions[np.append(steps, steps + 1)]
+        targets = positions[np.append(steps + 1, steps)]
+        up = self.space.axes @ _NEARLY_UP
+        probes = Cameras.look_at(eyes, targets, up=up, fov=_PROBE_FOV, size=(3, 3))
+        depth = np.median(solid_depth(self._scene.render(probes)), axis=(1, 2))
+        return bool((depth < np.tile(gaps[steps], 2)).any())
+
+
+def _units(space: PoseSpace, poses: Cameras) -> Array:
+    """(D,) the length of each side of a space's unit box."""
+    offsets = poses.positions - poses.positions.mean(axis=0)
+    spread = np.linalg.norm(offsets, axis=1).mean() or 1
+    units = []
+    for name, (low, high) in space.ranges.items():
+        if name == "zoom":
+            units.append(np.log(high / low))
+        elif name in ("x", "y", "z"):
+            units.append((high - low) / spread)
+        else:
+            units.append((high - low) / np.degrees(1))
+    return np.array(units)
+
+
+def _smoothed(line: Array, width: float) -> Array:
+    """A line (M, D) blurred over `width` points. An odd reflection keeps its ends in place."""
+    margin = len(line) - 1
+    padded = np.pad(line, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
+    return ndimage.gaussian_filter1d(padded, width, axis=0)[margin : margin + len(line)]

@@ -7,8 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from scene_search.geometry.cameras import Array, Cameras
-from scene_search.protocols.coverage import solid_depth
-from scene_search.protocols.views import Views
+from scene_search.protocols.views import Views, solid_depth
 from scorers.imaging.pictures import resized
 
 _SIDES, _STEPS, _POINTS = (8, 14, 26, 48, 96), 8, 1500

@@ -14,7 +14,13 @@ from scene_search.io.files import atomic
 
 
 def cached(folder: Path, key: str, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-    """What `make` gave for this key of a cache entry before, or gives now."""
+    """Read some named arrays from the cache, or make them and keep them there.
+
+    Args:
+        folder: a cache entry that the caller holds.
+        key: names the arrays within it.
+        make: is called if they are absent or damaged.
+    """
     path = folder / f"{key}.safetensors"
     with contextlib.suppress(OSError, SafetensorError):
         return load_file(path)

@@ -2,136 +2,187 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scene_search.geometry.cameras import Array
-from scene_search.protocols.coverage import solid_depth
-from scene_search.protocols.scorer import Criterion, Mark, Verdict
-from scene_search.protocols.survey import Lead, Survey
-from scene_search.protocols.views import Views
-from scorers.things.framing import boxes_of, exposure, outline
+from scene_search.protocols.scorer import Criterion, PreparedScorer
+from scene_search.protocols.survey import Survey
+from scene_search.protocols.verdict import Mark, Verdict
+from scene_search.protocols.views import Views, solid_depth
+from scene_search.support.errors import InputError
+from scorers.things.located import Located, Thing
 from scorers.things.scorer import Object
+from scorers.things.spheres import box, outline, showing
+
+# These were chosen by hand. benchmarks/criteria.py checks them against exact masks.
+_LEAST_MARKED = 0.4  # the presence at which a thing is marked on a view
+_LEAST_EVIDENCE = 0.1  # and that at which its box is given to the strategy
+_INCLUDED_SOLID = 0.3  # the share of its disc that an included thing need fill
+_INCLUDED_FILL = 0.25  # and the share of the frame's shorter side that it need span
+_EXCLUDED_RADII = 1.3  # a surface this near a thing's centre is part of it; corners stick out
+_EXCLUSION_STEEPNESS = 10  # a hundredth of the frame then halves the score
+# A thing's count rises from 0 to 1 as each measure rises from a floor by a span.
+_COUNTED_CLEAR = (0.3, 0.4)
+_COUNTED_SOLID = (0, 0.15)
+_COUNTED_FILL = (0.01, 0.02)
+_COUNTED_FAMILIARITY = (0.1, 0.2)  # a face has a side that it shows
 
 
 class _Presence(Criterion):
-    """`options` are those of `Object`. Its `most` is how many instances are located."""
+    """Locates things once, and then judges each view by which of them it shows."""
 
-    _most, _crowd = 5, False
+    _most: int  # instances that are located, by default
+    _crowd: bool  # see Object.locate
 
     def __init__(self, text: str | None = None, **options: Any) -> None:
+        """Look for what `text` describes. The `options` are those of `Object`."""
         options.setdefault("most", self._most)
         self._object = Object(text, **options)
-        self._object.crowd = self._crowd
 
     @property
     def name(self) -> str:
-        return self._object.name.replace("object", type(self).__name__.lower(), 1)
+        return f"{type(self).__name__.lower()}:{self._object.label}"
 
     @property
     def settings(self) -> dict[str, Any]:
         return self._object.settings
 
-    @property
-    def things(self) -> Sequence[Lead]:
-        """What was located."""
-        return self._object.located
+    def explain(self, views: Views) -> Verdict:
+        raise InputError(f"{self.name} must see the scene first: use search, or prepare(survey)")
 
-    def prepare(self, survey: Survey) -> Criterion:
-        ready = copy.copy(self)
-        ready._object = self._object.prepare(survey)
-        ready.looks = ready._object.looks
-        if self._crowd and len(ready.things) == (most := self._object.most):
-            ready.notes = [f"{self.name} locates up to {most}, found as many, and may miss more."]
-        ready._adopt()
-        return ready
+    def locate(self, survey: Survey) -> Located:
+        """Find the instances in a `survey`'s scene."""
+        self._object.check_allowance(survey)
+        return self._object.locate(survey, crowd=self._crowd)
 
-    def marks(self, view: Views) -> list[Mark]:
-        shown = [
-            x for x, share in zip(self.things, self._each(view), strict=True) if share[0] > 0.4
-        ]
-        return [Mark(self.name, box=boxes_of(view.cameras, lead)[0]) for lead in shown]
+    def prepare(self, survey: Survey) -> PreparedScorer:
+        located = self.locate(survey)
+        notes = []
+        most = self._object.most
+        if self._crowd and len(located.things) == most:
+            notes.append(f"{self.name} locates up to {most}, found as many, and may miss more.")
+        scorer = self.as_prepared(
+            explain=partial(self._explain, located.things),
+            marks=partial(self._marks, located.things),
+            settings=self.settings | vars(located.framing),
+            looks=located.looks,
+            notes=notes,
+        )
+        return self._finished(scorer, located)
 
-    def _adopt(self) -> None:
-        self.leads, self.answers = self.things, None if self.things else []
-
-    def _each(self, views: Views) -> Array:
-        """(things, N) from 0 to 1."""
-        return np.reshape([self._one(views, lead) for lead in self.things], (-1, len(views)))
-
-    def _one(self, views: Views, lead: Lead) -> Array:
+    def _finished(self, scorer: PreparedScorer, located: Located) -> PreparedScorer:
+        """The prepared scorer, with what the things mean for the search."""
         raise NotImplementedError
+
+    def _explain(self, things: Sequence[Thing], views: Views) -> Verdict:
+        raise NotImplementedError
+
+    def _presence(self, thing: Thing, views: Views) -> Array:
+        """(N,) from 0 to 1: how far a thing counts as being in each view."""
+        raise NotImplementedError
+
+    def _presences(self, things: Sequence[Thing], views: Views) -> Array:
+        return np.reshape([self._presence(thing, views) for thing in things], (-1, len(views)))
+
+    def _marks(self, things: Sequence[Thing], view: Views) -> list[Mark]:
+        shown = [thing for thing in things if self._presence(thing, view)[0] > _LEAST_MARKED]
+        return [Mark(self.name, box=box(view.cameras, thing)) for thing in shown]
 
 
 class Include(_Presence):
     """From 0 to 1: how fully the thing is in view. It wants a quarter of the frame across."""
 
     passing = 0.5
+    _most = 5
+    _crowd = False
 
-    def explain(self, views: Views) -> Verdict:
-        if not len(each := self._each(views)):
+    def _finished(self, scorer: PreparedScorer, located: Located) -> PreparedScorer:
+        return replace(scorer, leads=located.things, goal=located.need_any)
+
+    def _explain(self, things: Sequence[Thing], views: Views) -> Verdict:
+        if not things:
             return Verdict(np.zeros(len(views)))
+        presences = self._presences(things, views)
         boxes = {
-            i: boxes_of(views.cameras[i], self.things[k])[0]
-            for i, k in enumerate(each.argmax(axis=0))
-            if each[k, i] > 0.1
+            view: box(views.cameras[view], things[best])
+            for view, best in enumerate(presences.argmax(axis=0))
+            if presences[best, view] > _LEAST_EVIDENCE
         }
-        return Verdict(each.max(axis=0), boxes=boxes)
+        return Verdict(presences.max(axis=0), boxes=boxes)
 
-    def _one(self, views: Views, lead: Lead) -> Array:
-        clear, shown = exposure(views, lead.centre, lead.radius)
-        fill = np.nan_to_num(outline(views.cameras, lead.centre, lead.radius)[1])
-        return clear**2 * np.minimum(shown / 0.3, 1) * np.minimum(fill / 0.25, 1)
+    def _presence(self, thing: Thing, views: Views) -> Array:
+        clear, solid = showing(views, thing)
+        filled = np.minimum(solid / _INCLUDED_SOLID, 1)
+        return clear**2 * filled * np.minimum(_fill(thing, views) / _INCLUDED_FILL, 1)
 
 
 class Exclude(_Presence):
     """1 if no part of the thing is in view, falling towards 0 as it fills the frame."""
 
     passing = 1.0
-    _most, _crowd = 12, True  # missing one is worse than avoiding a lookalike
+    _most = 12
+    _crowd = True  # missing one is worse than avoiding a lookalike
 
-    def explain(self, views: Views) -> Verdict:
-        return Verdict(1 / (1 + 10 * np.sqrt(self._mask(views).mean(axis=(1, 2)))))
+    def _finished(self, scorer: PreparedScorer, located: Located) -> PreparedScorer:
+        if located.things:
+            return scorer
+        note = f"{self.name} found no such thing, so it excludes nothing."
+        warnings.warn(note, stacklevel=2)
+        return replace(scorer, notes=(note,))
 
-    def marks(self, view: Views) -> list[Mark]:
-        return [Mark(self.name, mask) for mask in self._mask(view) if mask.any()]
+    def _explain(self, things: Sequence[Thing], views: Views) -> Verdict:
+        shares = _mask(things, views).mean(axis=(1, 2))
+        return Verdict(1 / (1 + _EXCLUSION_STEEPNESS * np.sqrt(shares)))
 
-    def _adopt(self) -> None:
-        if not self.things:
-            self.notes = [f"{self.name} found no such thing, so it excludes nothing."]
-            warnings.warn(self.notes[0], stacklevel=2)
-
-    def _mask(self, views: Views) -> Array:
-        """(N, H, W) the pixels whose surface lies in a thing's sphere, with room for corners."""
-        depth, cameras = solid_depth(views), views.cameras
-        solid = np.isfinite(depth)
-        points = np.where(solid, depth, 0)[..., None] * cameras.rays()
-        mask = np.zeros_like(solid)
-        for lead in self.things:
-            apart = points - (lead.centre - cameras.positions)[:, None, None]
-            mask |= np.einsum("...i,...i", apart, apart) < (1.3 * lead.radius) ** 2
-        return mask & solid
+    def _marks(self, things: Sequence[Thing], view: Views) -> list[Mark]:
+        return [Mark(self.name, mask) for mask in _mask(things, view) if mask.any()]
 
 
 class Count(_Presence):
     """How many of the things are in view. One that is partly hidden counts in part."""
 
     passing = 1.0
-    _most, _crowd = 24, True
+    _most = 24
+    _crowd = True
 
-    def __call__(self, views: Views) -> Array:
-        return self._each(views).sum(axis=0)
+    def _finished(self, scorer: PreparedScorer, located: Located) -> PreparedScorer:
+        return replace(scorer, goal=located.need_any)
 
-    def _adopt(self) -> None:
-        self.answers = None if self.things else []
+    def _explain(self, things: Sequence[Thing], views: Views) -> Verdict:
+        return Verdict(self._presences(things, views).sum(axis=0))
 
-    def _one(self, views: Views, lead: Lead) -> Array:
-        clear, shown = exposure(views, lead.centre, lead.radius)
-        fill = np.nan_to_num(outline(views.cameras, lead.centre, lead.radius)[1])
-        known = self._object.familiarity(views.cameras, lead)  # a face has a side that it shows
-        signs = (clear - 0.3) / 0.4, shown / 0.15, fill / 0.02 - 0.5, (known - 0.1) / 0.2
-        return np.clip(signs, 0, 1).min(axis=0)
+    def _presence(self, thing: Thing, views: Views) -> Array:
+        clear, solid = showing(views, thing)
+        ramps = [
+            _ramp(clear, *_COUNTED_CLEAR),
+            _ramp(solid, *_COUNTED_SOLID),
+            _ramp(_fill(thing, views), *_COUNTED_FILL),
+            _ramp(thing.familiarity(views.cameras), *_COUNTED_FAMILIARITY),
+        ]
+        return np.min(ramps, axis=0)
+
+
+def _fill(thing: Thing, views: Views) -> Array:
+    return np.nan_to_num(outline(views.cameras, thing.centre, thing.radius).fill)
+
+
+def _ramp(values: Array, floor: float, span: float) -> Array:
+    return np.clip((values - floor) / span, 0, 1)
+
+
+def _mask(things: Sequence[Thing], views: Views) -> Array:
+    """(N, H, W) the pixels whose surface lies in a thing's sphere."""
+    depth = solid_depth(views)
+    solid = np.isfinite(depth)
+    points = np.where(solid, depth, 0)[..., None] * views.cameras.rays()
+    mask = np.zeros_like(solid)
+    for thing in things:
+        apart = points - (thing.centre - views.cameras.positions)[:, None, None]
+        mask |= np.einsum("...i,...i", apart, apart) < (_EXCLUDED_RADII * thing.radius) ** 2
+    return mask & solid

@@ -1,36 +1,41 @@
-"""The open-vocabulary object scorer, and `find`."""
+"""The open-vocabulary object scorer."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
-from scene_search.engine.evaluation import Record
-from scene_search.engine.log import Log
-from scene_search.engine.result import Result
-from scene_search.engine.search import search
-from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.geometry.cameras import Array, Cameras
 from scene_search.io.transforms import read_still
-from scene_search.protocols.coverage import Coverage
-from scene_search.protocols.scorer import Criterion, Mark, Verdict
-from scene_search.protocols.survey import Lead, Survey
-from scene_search.protocols.views import Renderer, Views
+from scene_search.protocols.scene import OpenScene
+from scene_search.protocols.scorer import Criterion, PreparedScorer
+from scene_search.protocols.survey import Survey
+from scene_search.protocols.verdict import Verdict
+from scene_search.protocols.views import Views
 from scene_search.support.errors import InputError
 from scorers.imaging.pictures import Picture, read_picture
 from scorers.models import model_name
-from scorers.things.framing import Shot, boxes_of, clarity, outline
+from scorers.things.framing import Framing
+from scorers.things.located import Located, Thing
+from scorers.things.spheres import outline
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these load torch, which waits until a model is wanted
+    from scorers.models.owl import Owl
     from scorers.models.shared import Precision
     from scorers.things.query import Judgement, Query
 
-_CANDIDATES = 8  # that are verified, at the least
+# These were chosen by hand, on the captures in docs/performance.md.
+_LEAST_CANDIDATES = 8  # that are verified
+_SPARE_CANDIDATES = 3  # beyond the instances that may be reported
+_UNVERIFIED_CANDIDATES = 4  # further ones that are located, since their order changes on the way
+_CLOSE_UPS_BY_PICTURE = 8  # of each candidate, at the least. A description needs one.
+_COVERAGE_POWER = 2  # of two good framings, the one that the photos saw better wins
+_LEAST_QUALITY = 1e-6  # at which a view counts as one of a thing
 
 
 class Object(Criterion):
@@ -45,15 +50,12 @@ class Object(Criterion):
             is kept, from that side, and framed as there unless `fill` or `place` says otherwise.
         confidence: the least at which a candidate is reported.
         most: how many instances to report.
-        detector, verifier, matcher: hub names or folders of OWL-ViT, of SigLIP (for a text) and
-            of DINOv2 (for a picture).
-
-    Attributes:
-        crowd: expect many instances, so that a further one need be no surer than the first.
+        detector: the hub name or a folder of OWL-ViT.
+        verifier: that of SigLIP, which checks a description.
+        matcher: that of DINOv2, which checks a picture.
+        device: a torch device; the machine's accelerator if it has one.
+        precision: `float32`, `bfloat16`, `int8`, or `auto` for the quickest on this hardware.
     """
-
-    crowd = False
-    _coverage: Coverage
 
     def __init__(
         self,
@@ -71,228 +73,183 @@ class Object(Criterion):
         device: str | None = None,
         precision: Precision = "auto",
     ) -> None:
-        if (picture is None) == (text is None) or (text is not None and not text.strip()):
-            raise InputError('give either a description, such as "a mug", or a picture')
-        self._liked_place = np.full(2, 0.5)  # where in `like` the thing is expected
-        if isinstance(like, str | Path):
-            like, centre = read_still(Path(like).expanduser())
-            self.size = like.shape[::-1]
-            if centre is not None:
-                self._liked_place = np.nan_to_num(outline(like, centre, 1)[0][0], nan=0.5)
-        if not (0 < confidence < 1 and most >= 1 and (like is None or len(like) == 1)):
-            raise InputError(
-                "confidence lies between 0 and 1, most is positive, like is one camera"
-            )
-        from scorers.models.shared import Runtime  # torch loads only once a model is wanted
-
-        given = {"fill": fill, "place": place}
-        self._ordered: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
-        self.text, self.shot, self.like = text, Shot(**self._ordered), like
-        self.confidence, self.most, self._runtime = confidence, most, Runtime.of(device, precision)
+        _check_request(text, picture, confidence, most)
+        self.text = text
+        self.confidence = confidence
+        self.most = most
+        self.like, self._liked_place = _read_like(like)
+        if self.like is not None and isinstance(like, str | Path):
+            height, width = self.like.shape
+            self.size = width, height
+        stated = {"fill": fill, "place": place}
+        self._ordered: dict[str, Any] = {k: v for k, v in stated.items() if v is not None}
+        self._framing = Framing(**self._ordered)
         self._picture = None if picture is None else read_picture(picture)
-        self._label = text or (
-            Path(picture).name if isinstance(picture, str | Path) else "a picture"
-        )
-        self._models = str(detector), str(verifier if text else matcher)
-        self._sides: dict[Lead, tuple[Array, Array]] = {}
+        file_name = Path(picture).name if isinstance(picture, str | Path) else None
+        self.label = text or file_name or "a picture"
+
+        from scorers.models.shared import Runtime
+
+        self._runtime = Runtime.of(device, precision)
+        self._detector = str(detector)
+        self._checker = str(verifier if text else matcher)
 
     @property
     def name(self) -> str:
-        return f"object:{self._label}"
+        return f"object:{self.label}"
 
     @property
     def settings(self) -> dict[str, Any]:
-        like = None if self.like is None else self.like.poses[0].tolist()
-        models = {"models": [*map(model_name, self._models)], "precision": self._runtime.precision}
-        return (
-            models
-            | vars(self.shot)
-            | {"like": like, "confidence": self.confidence, "most": self.most}
-        )
-
-    def prepare(self, survey: Survey) -> Object:
-        if survey.allowance < self.needs:
-            raise InputError(
-                f"{self.name} needs {self.needs} close-ups, and a search gives up to half "
-                f"its budget to those: it has {survey.allowance}. Raise the budget"
-            )
-        return self.locate(survey)
-
-    def locate(self, survey: Survey) -> Object:
-        """`prepare`, with however few close-ups the survey allows."""
-        from scorers.models.owl import Owl
-        from scorers.models.shared import shared
-        from scorers.things.index import Index
-        from scorers.things.locate import locate
-        from scorers.things.query import Crops
-
-        if survey.coverage is None:
-            raise InputError(f"{self.name} needs a scene with cameras and depth")
-        owl = shared(Owl, self._models[0], self._runtime)
-        query, index = self._query(owl), Index.of(survey, owl)
-        count = max(_CANDIDATES, self.most + 3)
-        crops = Crops(survey, index)
-        judged = query.verify(locate(survey, index, query.propose(index), count + 4)[:count], crops)
-
-        ready = copy.copy(self)
-        ready.looks, ready._sides, ready._coverage = crops.made, {}, survey.coverage
-        for candidate, odds, evidence in ready._chosen(judged):
-            photos = index.cameras
-            if self.like is not None:
-                photos, evidence = self.like, np.ones(1)
-            best = np.argsort(-evidence, kind="stable")[: np.count_nonzero(evidence)]
-            sphere = candidate.centre, candidate.radius
-            cameras = ready.shot.cameras(survey, photos[best], *sphere)
-            if self.like is not None:  # the one view that is known to have been good
-                cameras = Cameras.concatenate([cameras, self.like])
-            ready._sides[Lead(*sphere, float(special.expit(odds)), cameras)] = (
-                photos.positions,
-                evidence,
-            )
-        ready.leads = ready.answers = list(ready._sides)
-        return ready
+        return {
+            "models": [model_name(self._detector), model_name(self._checker)],
+            "precision": self._runtime.precision,
+            **vars(self._framing),
+            "like": None if self.like is None else self.like.poses[0].tolist(),
+            "confidence": self.confidence,
+            "most": self.most,
+        }
 
     @property
-    def needs(self) -> int:
+    def least_close_ups(self) -> int:
         """The fewest close-ups with which it can tell the thing from others."""
-        return max(_CANDIDATES, self.most + 3) * (1 if self.text else 8)
+        return self._candidate_count * (1 if self.text else _CLOSE_UPS_BY_PICTURE)
 
     @property
-    def located(self) -> Sequence[Lead]:
-        if self.answers is None:
-            raise InputError(
-                f"{self.name} must see the scene first: use search, or prepare(survey)"
-            )
-        return self.answers
-
-    def familiarity(self, cameras: Cameras, lead: Lead) -> Array:
-        """(N,) from 0 to 1: how well photos from about each camera's side showed what a lead is."""
-        positions, evidence = self._sides[lead]
-        cosine = unit(cameras.positions - lead.centre) @ unit(positions - lead.centre).T
-        nearness = np.exp((cosine - 1) / np.radians(20) ** 2)
-        return (nearness * (evidence / evidence.max()) ** 0.3).max(axis=1)
-
-    def misses(self, best: Sequence[Record]) -> list[str]:
-        """A sentence for each thing whose best view lacks the `fill` or `place` that was given."""
-        sentences = []
-        for number, lead in enumerate(self.located, 1):
-            if record := next((each for each in best if each.subject is lead), None):
-                sphere = lead.centre, lead.radius
-                misses = self.shot.misses(record.camera, *sphere)
-                if wrong := [words for name, words in misses.items() if name in self._ordered]:
-                    sentences.append(
-                        f"Thing {number} has {', and '.join(wrong)}: the search found no nearer "
-                        "framing that the photos vouch for."
-                    )
-        return sentences
-
-    def marks(self, view: Views) -> list[Mark]:
-        shown = [lead for lead in self.located if clarity(view, lead.centre, lead.radius) > 0.01]
-        return [Mark(self._label, box=boxes_of(view.cameras, lead)[0]) for lead in shown]
+    def ample_close_ups(self) -> int:
+        """As many close-ups as let it look again at the likeliest candidates."""
+        return 2 * self.least_close_ups
 
     def explain(self, views: Views) -> Verdict:
-        quality = np.zeros((len(self.located) + 1, len(views)))
-        for row, lead in zip(quality[1:], self.located, strict=True):
-            row[:] = self.shot.fit(views.cameras, lead) * clarity(views, lead.centre, lead.radius)
-            row *= self.familiarity(views.cameras, lead)
-        quality *= self._coverage(views.cameras) ** 2  # of two good shots, the better seen
-        best = quality.argmax(axis=0)
-        subjects = {i: self.leads[k - 1] for i, k in enumerate(best) if quality[k, i] > 1e-6}
-        sure = np.array([0, *(lead.confidence for lead in self.leads)])
-        return Verdict(quality.max(axis=0) * sure[best], subjects=subjects)
+        raise InputError(f"{self.name} must see the scene first: use search, or prepare(survey)")
 
-    def _query(self, owl: Any) -> Query:
+    def prepare(self, survey: Survey) -> PreparedScorer:
+        self.check_allowance(survey)
+        located = self.locate(survey)
+        return self.as_prepared(
+            explain=partial(_explain, survey.scene, located),
+            marks=located.marks,
+            settings=self.settings | vars(located.framing),
+            leads=located.things,
+            looks=located.looks,
+            goal=located.show_each,
+        )
+
+    def check_allowance(self, survey: Survey) -> None:
+        """Raise InputError if a `survey` allows too few close-ups to tell the thing from others."""
+        if survey.allowance < self.least_close_ups:
+            raise InputError(
+                f"{self.name} needs {self.least_close_ups} close-ups, and a search gives up to "
+                f"half its budget to those: it has {survey.allowance}. Raise the budget"
+            )
+
+    def locate(self, survey: Survey, *, crowd: bool = False) -> Located:
+        """Find the thing's instances.
+
+        Args:
+            survey: the scene, and how many close-ups may be checked, however few.
+            crowd: expect many instances, so that a further one need be no surer than the first.
+        """
+        from scorers.models.owl import Owl
+        from scorers.models.shared import shared
+        from scorers.things.close_ups import CloseUps
+        from scorers.things.index import index_of
+        from scorers.things.instances import instances
+        from scorers.things.locating import locate
+
+        if survey.scene.visibility is None:
+            raise InputError(f"{self.name} needs a scene with cameras and depth")
+        owl = shared(Owl, self._detector, self._runtime)
+        query = self._query(owl)
+        index = index_of(survey, owl)
+        count = self._candidate_count
+        candidates = locate(survey, index, query.propose(index), count + _UNVERIFIED_CANDIDATES)
+        close_ups = CloseUps(survey, index)
+        judged = query.verify(candidates[:count], close_ups)
+        chosen = instances(judged, self.confidence, crowd=crowd)
+
+        if self.like is None:
+            framing = self._framing
+            things = [_thing(survey, each, index.cameras, framing) for each in chosen[: self.most]]
+        else:
+            framing, things = self._liked_thing(survey, chosen, self.like)
+        return Located(self.label, tuple(things), framing, tuple(self._ordered), close_ups.looks)
+
+    @property
+    def _candidate_count(self) -> int:
+        return max(_LEAST_CANDIDATES, self.most + _SPARE_CANDIDATES)
+
+    def _query(self, owl: Owl) -> Query:
         from scorers.models.dino import Dino
         from scorers.models.shared import shared
         from scorers.models.siglip import Siglip
-        from scorers.things.picture_query import Shown
-        from scorers.things.text_query import Described
+        from scorers.things.picture_query import PictureQuery
+        from scorers.things.text_query import TextQuery
 
         if self._picture is not None:
-            return Shown(*self._picture, owl, shared(Dino, self._models[1], self._runtime))
-        return Described(str(self.text), owl, shared(Siglip, self._models[1], self._runtime))
+            image, alpha = self._picture
+            return PictureQuery(image, alpha, owl, shared(Dino, self._checker, self._runtime))
+        return TextQuery(self.label, owl, shared(Siglip, self._checker, self._runtime))
 
-    def _chosen(self, judged: list[Judgement]) -> list[Judgement]:
-        """The instances among the candidates. With `like`, the one in it, whose shot is adopted."""
-        chosen: list[Judgement] = []
-        least = special.logit(self.confidence)
-        for each in judged:
-            # A close-up of half a bicycle is a bicycle too. If the whole is believable, and the
-            # detector much prefers it, it is the answer; the more so if several halves were.
-            part = each.candidate
-            wholes = [
-                other._replace(odds=each.odds)
-                for other in judged
-                if other.odds >= max(least + 1, each.odds - 1.5 * (1 + _parts(other, judged)))
-                and other.candidate.overlaps(part)
-                and other.candidate.radius > part.radius
-                and other.candidate.strength > 1.5 * part.strength
-            ]
-            each = next(iter(wholes), each)
-            # A further instance must be surer than the first need be, and nearly as sure as it is.
-            bar = np.clip(judged[0].odds - 1.5, least + 1, least + 3)
-            bar = least if self.crowd or not chosen else bar
-            # In a crowd, one that the detector rates like a proven one needs little more proof.
-            if self.crowd and chosen and _peers(each, chosen[0]):
-                bar = least - 7
-            if each.odds >= bar and not any(each.candidate.overlaps(c) for c, _, _ in chosen):
-                chosen.append(each)
-        if self.like is None:
-            return chosen[: self.most]
-        shots = [Shot.taken_by(self.like, c.centre, c.radius) for c, _, _ in chosen]
-        shown = [(shot, each) for shot, each in zip(shots, chosen, strict=True) if shot]
+    def _liked_thing(
+        self, survey: Survey, chosen: list[Judgement], like: Cameras
+    ) -> tuple[Framing, list[Thing]]:
+        """The one instance that `like` shows, if any, with the framing that it has there."""
+        framings = [(Framing.of_view(like, each.candidate), each) for each in chosen]
+        shown = [(framing, each) for framing, each in framings if framing]
         if not shown:
-            return []
-        shot, each = min(shown, key=lambda pair: np.hypot(*(pair[0].place - self._liked_place)))
-        self.shot = replace(shot, **self._ordered)
-        return [each]
+            return self._framing, []
+        framing, nearest = min(shown, key=lambda pair: np.hypot(*pair[0].place - self._liked_place))
+        framing = replace(framing, **self._ordered)
+        thing = _thing(survey, nearest._replace(evidence=np.ones(1)), like, framing)
+        # `like` itself is the one view that is known to have been good.
+        return framing, [replace(thing, cameras=Cameras.concatenate([thing.cameras, like]))]
 
 
-def _peers(one: Judgement, proven: Judgement) -> bool:
-    a, b = one.candidate, proven.candidate
-    return a.strength > 0.65 * b.strength and 0.6 < a.radius / b.radius < 1.6
+def _check_request(text: str | None, picture: Picture | None, confidence: float, most: int) -> None:
+    if text is not None and picture is not None:
+        raise InputError("give either a description or a picture, not both")
+    if picture is None and not (text and text.strip()):
+        raise InputError(f'give a description, such as "a mug", or a picture; the text is {text!r}')
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must lie between 0 and 1, not {confidence}")
+    if most < 1:
+        raise InputError(f"most must be at least 1, not {most}")
 
 
-def _parts(whole: Judgement, judged: list[Judgement]) -> int:
-    """How many smaller, likelier candidates lie in one."""
-    return sum(
-        odds > whole.odds and c.radius < whole.candidate.radius and c.overlaps(whole.candidate)
-        for c, odds, _ in judged
+def _read_like(like: Cameras | str | Path | None) -> tuple[Cameras | None, Array]:
+    """The camera of `like`, and the place (2,) in its frame where the thing is expected."""
+    place = np.full(2, 0.5)
+    if isinstance(like, str | Path):
+        like, centre = read_still(Path(like).expanduser())
+        if centre is not None:
+            place = np.nan_to_num(outline(like, centre, 1).place[0], nan=0.5)
+    if like is not None and len(like) != 1:
+        raise InputError(f"like must be one camera, not {len(like)}")
+    return like, place
+
+
+def _thing(survey: Survey, judgement: Judgement, photos: Cameras, framing: Framing) -> Thing:
+    """A verified candidate, with cameras where those of `photos` that showed it were taken."""
+    candidate, odds, evidence = judgement
+    best = np.argsort(-evidence, kind="stable")[: np.count_nonzero(evidence)]
+    return Thing(
+        centre=candidate.centre,
+        radius=candidate.radius,
+        confidence=float(special.expit(odds)),
+        cameras=framing.cameras(survey, photos[best], candidate),
+        viewpoints=photos.positions,
+        evidence=evidence,
     )
 
 
-def find(
-    scene: Renderer,
-    text: str | None = None,
-    *,
-    picture: Picture | None = None,
-    size: tuple[int, int] | None = None,
-    views: int = 1,
-    seed: int = 0,
-    log: str | Path | Log | None = None,
-    progress: bool | None = None,
-    **options: Any,
-) -> Result:
-    """Find a thing and frame it: `search` with an `Object`, which takes the other `options`.
-
-    Args:
-        size: (width, height) of the pictures; by default, that of a still given as `like`.
-        views: how many distinct views to return of each instance.
-    """
-    scorer = Object(text, picture=picture, **options)
-    budget = max(4 * scorer.needs, 128) + 48 * (max(views, 1) - 1)
-    result = search(
-        scene,
-        scorer,
-        budget=budget,
-        seed=seed,
-        size=size,
-        resolution=64,
-        starts=8,
-        top=views,
-        log=log,
-        progress=progress,
-    )
-    assert isinstance(result.scorer, Object)
-    result.notes.extend(result.scorer.misses(result.best))
-    return result
+def _explain(scene: OpenScene, located: Located, views: Views) -> Verdict:
+    """Score each view for the thing that it shows best, times the confidence in that thing."""
+    if not located.things:
+        return Verdict(np.zeros(len(views)))
+    quality = located.framed(views)
+    quality *= [thing.familiarity(views.cameras) for thing in located.things]
+    quality *= scene.coverage(views.cameras) ** _COVERAGE_POWER
+    best = quality.argmax(axis=0).tolist()
+    subjects = {view: k for view, k in enumerate(best) if quality[k, view] > _LEAST_QUALITY}
+    confidences = np.array([located.things[k].confidence for k in best])
+    return Verdict(quality.max(axis=0) * confidences, subjects=subjects)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from importlib.resources import files
 from itertools import pairwise
 
@@ -12,12 +13,15 @@ from scipy import special
 from scene_search.geometry.cameras import Array, unit
 from scene_search.io.cache import entry
 from scene_search.support.identity import code_of, digest
+from scene_search.support.memo import Memo
+from scene_search.support.progress import tracked
 from scorers.models.owl import Owl
 from scorers.models.siglip import Siglip
 from scorers.things.cache import cached
+from scorers.things.close_ups import CloseUps
 from scorers.things.index import Index
-from scorers.things.locate import Candidate
-from scorers.things.query import Crops, Judgement
+from scorers.things.locating import Candidate
+from scorers.things.query import Judgement
 
 _COLOURS = ("red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white")
 _COLOUR = re.compile(rf"\b({'|'.join(_COLOURS)})\b", re.IGNORECASE)
@@ -27,80 +31,139 @@ _PREAMBLE = re.compile(
 _SETTING = re.compile(
     r" (?:of|on|in|at|with|by|near|under|behind|beside|next to|seen) .*", re.IGNORECASE
 )
-_NO_COLOUR = "".join(f"(?<!{colour})" for colour in _COLOURS)
-_DETAIL = re.compile(rf",| (?:in(?= an? )|with|wearing) |{_NO_COLOUR} and ", re.I)
-_SECOND_LOOKS = 3  # candidates that get two more close-ups
+_NO_COLOUR = "".join(f"(?<!{colour})" for colour in _COLOURS)  # "red and white" is one detail
+_DETAIL = re.compile(rf",| (?:in(?= an? )|with|wearing) |{_NO_COLOUR} and ", re.IGNORECASE)
+_MOST_DETAILS = 6
+_TEXT_BATCH = 16
+
+# These were chosen by hand, on the captures in docs/performance.md.
+_MARGIN = 1.15  # of a close-up, in diameters of the candidate
+_SECOND_LOOKS = 3  # candidates that get more close-ups, or a third of them if that is more
+_MOST_CLOSE_UPS = 3  # of one candidate
+_HOPELESS_ODDS = -5  # below which a candidate gets no more
+
+# The terms of a candidate's log odds. They were set by hand on those captures and never fitted,
+# so a confidence orders answers but is not a probability. Logits are SigLIP's.
+_BASE_ODDS = 3.2
+_PER_LOGIT = 0.35  # of the description itself, whose level varies by scene
+_PER_LOG_STRENGTH = 2  # of the detector's score, relative to a typical one
+_TYPICAL_STRENGTH = 0.1
+_STRENGTHS = (0.01, 0.4)  # the range in which that score tells anything
+_PER_LOGIT_BEHIND = 1.5  # the best of the other names
+_PER_LOGIT_AHEAD = 0.3
+_MOST_AHEAD = 3
+_PER_LOGIT_MISSED = 2.5  # by which a near miss fits better, past a margin
+_MISSED_MARGIN = 0.5
+_ONE_LOOK_LOSS = 1.5
+
+_vocabularies = Memo(most=2)  # embeddings, by model
 
 
 def near_misses(text: str) -> list[str]:
-    """The text in other colours, and with each detail left out.
+    """Return a `text` in other colours, and with each detail left out.
 
     "A blue bicycle" is not here if the bicycle looks more like a red one.
     """
     recoloured = [_COLOUR.sub(c, text, count=1) for c in _COLOURS] if _COLOUR.search(text) else []
-    cuts = [match.start() for match in _DETAIL.finditer(text)][:6]
-    return recoloured + [text[:a] + text[b:] for a, b in pairwise([*cuts, len(text)])]
+    starts = [match.start() for match in _DETAIL.finditer(text)][:_MOST_DETAILS]
+    shortened = [text[:start] + text[end:] for start, end in pairwise([*starts, len(text)])]
+    return recoloured + shortened
 
 
-class Described:
+class TextQuery:
+    """The Query for a description.
+
+    Args:
+        text: such as "a red bicycle".
+        owl: the detector.
+        siglip: the model that checks close-ups.
+    """
+
     def __init__(self, text: str, owl: Owl, siglip: Siglip) -> None:
         self._siglip = siglip
         text = _PREAMBLE.sub("", text.strip().rstrip(".")) or text
         # The detector knows "a nose" better than "the nose of a fox", so it is asked for both.
-        phrases = dict.fromkeys([text, _SETTING.sub("", text)])
-        self._detector = unit(
-            [owl.embed_texts([p, f"a photo of {p}"]).mean(axis=0) for p in phrases]
-        )
-        wordings = list(dict.fromkeys([*phrases, *near_misses(text)]))
-        self._variants, self._phrases = self._embed(wordings), len(phrases)
-        self._missed = [i for i, words in enumerate(wordings) if words in near_misses(text)]
-        names = re.split(r",\s*|\n", (files(__package__) / "vocabulary.txt").read_text().strip())
-        with entry("features", digest(code_of("scorers"), siglip.identity, names)) as folder:
-            texts = [f"a {name}" for name in names]
-            rivals = cached(folder, "names", lambda: {"names": self._embed(texts)})
-        self._rivals = rivals["names"]
+        phrases = list(dict.fromkeys([text, _SETTING.sub("", text)]))
+        embeddings = [owl.embed_texts([p, f"a photo of {p}"]).mean(axis=0) for p in phrases]
+        self._detector_queries = unit(embeddings).astype(np.float32)
+
+        misses = near_misses(text)
+        wordings = list(dict.fromkeys([*phrases, *misses]))  # the text itself is first
+        self._wordings = _embed(siglip, wordings)
+        self._phrase_count = len(phrases)
+        self._miss_places = [place for place, words in enumerate(wordings) if words in misses]
+        self._other_names = _vocabularies.get(siglip.identity, partial(_vocabulary, siglip))
 
     def propose(self, index: Index) -> list[Array]:
-        query = self._detector.astype(np.float32)
-        return [special.expit(boxes.logits(query).max(axis=1)) for boxes in index.boxes]
+        logits = [boxes.logits(self._detector_queries).max(axis=1) for boxes in index.boxes]
+        return [special.expit(each) for each in logits]
 
-    def verify(self, candidates: list[Candidate], crops: Crops) -> list[Judgement]:
-        witnesses = {c: crops.witnesses(c) for c in candidates}
-        seen = {c: list[Array]() for c in candidates if len(witnesses[c])}
+    def verify(self, candidates: list[Candidate], close_ups: CloseUps) -> list[Judgement]:
+        witnesses = {candidate: close_ups.witnesses(candidate) for candidate in candidates}
+        embeddings = {each: list[Array]() for each in candidates if len(witnesses[each])}
+        self._look([(each, witnesses[each][0]) for each in embeddings], close_ups, embeddings)
 
-        def look(wanted: list[tuple[Candidate, int]]) -> None:
-            if wanted := wanted[: crops.left]:
-                images = np.array(
-                    [crops.square(c, photo, self._siglip.side, 1.15) for c, photo in wanted]
-                )
-                for (c, _), embedding in zip(
-                    wanted, self._siglip.embed_images(images), strict=True
-                ):
-                    seen[c].append(embedding)
+        likeliest = self._judged(embeddings)[: max(_SECOND_LOOKS, len(embeddings) // 3)]
+        further = [
+            (judgement.candidate, photo)
+            for judgement in likeliest
+            if judgement.odds > _HOPELESS_ODDS
+            for photo in witnesses[judgement.candidate][1:_MOST_CLOSE_UPS]
+        ]
+        self._look(further, close_ups, embeddings)
+        return self._judged(embeddings)
 
-        def judged() -> list[Judgement]:
-            each = [
-                Judgement(c, self._odds(c, np.array(e)), c.evidence) for c, e in seen.items() if e
-            ]
-            return sorted(each, key=lambda judgement: -judgement.odds)
+    def _look(
+        self,
+        wanted: list[tuple[Candidate, int]],
+        close_ups: CloseUps,
+        embeddings: dict[Candidate, list[Array]],
+    ) -> None:
+        """Add to `embeddings` those of candidates in photos, as far as the allowance goes."""
+        wanted = wanted[: close_ups.left]
+        if not wanted:
+            return
+        side = self._siglip.side
+        images = np.array([close_ups.square(each, photo, side, _MARGIN) for each, photo in wanted])
+        for (each, _), embedding in zip(wanted, self._siglip.embed_images(images), strict=True):
+            embeddings[each].append(embedding)
 
-        look([(c, witnesses[c][0]) for c in seen])
-        again = [j.candidate for j in judged()[: max(_SECOND_LOOKS, len(seen) // 3)] if j.odds > -5]
-        look([(c, photo) for c in again for photo in witnesses[c][1:3]])
-        return judged()
+    def _judged(self, embeddings: dict[Candidate, list[Array]]) -> list[Judgement]:
+        judgements = [
+            Judgement(candidate, self._odds(candidate, np.array(own)), candidate.evidence)
+            for candidate, own in embeddings.items()
+            if own
+        ]
+        return sorted(judgements, key=lambda judgement: -judgement.odds)
 
-    def _odds(self, candidate: Candidate, close_ups: Array) -> float:
-        """Mostly, whether any other name fits better. How well a name fits varies by scene."""
-        fits, rivals = (
-            self._siglip.logits(close_ups, texts).mean(axis=0)
-            for texts in (self._variants, self._rivals)
+    def _odds(self, candidate: Candidate, embeddings: Array) -> float:
+        """The log odds, from its close-ups' embeddings. Mostly: does any other name fit better?"""
+        fits = self._siglip.logits(embeddings, self._wordings).mean(axis=0)
+        fit = fits[: self._phrase_count].max()
+        ahead = fit - self._siglip.logits(embeddings, self._other_names).mean(axis=0).max()
+        missed = fits[[0, *self._miss_places]].max() - fits[0]
+        log_strength = np.log(np.clip(candidate.strength, *_STRENGTHS) / _TYPICAL_STRENGTH)
+
+        odds = _BASE_ODDS + _PER_LOGIT * fit + _PER_LOG_STRENGTH * log_strength
+        odds += _PER_LOGIT_BEHIND * min(ahead, 0) + _PER_LOGIT_AHEAD * np.clip(
+            ahead, 0, _MOST_AHEAD
         )
-        fit, missed = fits[: self._phrases].max(), fits[[0, *self._missed]].max() - fits[0]
-        odds = 3.2 + 0.35 * fit + 2 * np.log(np.clip(candidate.strength, 0.01, 0.4) / 0.1)
-        odds += 1.5 * min(fit - rivals.max(), 0) + 0.3 * np.clip(fit - rivals.max(), 0, 3)
-        return float(odds - 2.5 * max(missed - 0.5, 0) - 1.5 * (len(close_ups) == 1))
+        odds -= _PER_LOGIT_MISSED * max(missed - _MISSED_MARGIN, 0)
+        if len(embeddings) == 1:
+            odds -= _ONE_LOOK_LOSS
+        return float(odds)
 
-    def _embed(self, texts: list[str]) -> Array:
-        captions = [f"a photo of {text}." for text in texts]
-        batches = [captions[first : first + 16] for first in range(0, len(captions), 16)]
-        return np.concatenate([self._siglip.embed_texts(batch) for batch in batches])
+
+def _vocabulary(siglip: Siglip) -> Array:
+    """(V, E) the embeddings of the other names that a close-up might have."""
+    names = re.split(r",\s*|\n", (files(__package__) / "vocabulary.txt").read_text().strip())
+    texts = [f"a {name}" for name in names]
+    with entry("features", digest(code_of("scorers"), siglip.identity, names)) as folder:
+        return cached(folder, "names", lambda: {"names": _embed(siglip, texts)})["names"]
+
+
+def _embed(siglip: Siglip, texts: list[str]) -> Array:
+    captions = [f"a photo of {text}." for text in texts]
+    batches = [captions[first : first + _TEXT_BATCH] for first in range(0, len(texts), _TEXT_BATCH)]
+    steps = tracked(batches, "Reading names", len(batches), show=False)
+    return np.concatenate([siglip.embed_texts(batch) for batch in steps])

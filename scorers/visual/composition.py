@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from scene_search.geometry.cameras import Array
-from scene_search.protocols.scorer import Verdict
+from scene_search.protocols.verdict import Verdict
 from scorers.imaging.foreground import extent, subject
 from scorers.visual.heads import predict
 

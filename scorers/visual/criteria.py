@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scene_search.geometry.cameras import Array
-from scene_search.protocols.scorer import Criterion, Mark, Verdict
+from scene_search.protocols.scorer import Criterion
+from scene_search.protocols.verdict import Mark, Verdict
 from scene_search.protocols.views import Views
 from scene_search.support.errors import InputError
 from scorers.imaging.foreground import extent, foreground

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import scorers
 from scene_search import Cameras, InputError, PoseSpace, Survey, Views, search
-from scene_search.engine.finalists import cameras_of, ranked
+from scene_search.protocols.record import cameras_of, ranked
 from scene_search.synthetic import portrait
 from scorers import Blend, Function, Require
 from scorers.imaging.pictures import resized

@@ -8,7 +8,7 @@ import pygltflib
 import pytest
 from scipy.spatial.transform import Rotation
 
-from scene_search import Cameras, Coverage, InputError, Shots, Views, read_cameras, tour
+from scene_search import Cameras, InputError, OpenScene, Shots, Views, read_cameras, tour
 from scene_search.geometry.worlds import Worlds
 
 
@@ -112,7 +112,7 @@ def test_a_tour_is_smooth_trusted_and_rests_at_each_view(fair):
     for view in views:
         assert np.isclose(path.poses, view.poses).all(axis=(1, 2)).sum() > 1
     assert np.linalg.norm(np.diff(path.positions, 2, axis=0), axis=1).max() < 0.3
-    assert Coverage.of(fair)(path).min() > 0.75
+    assert OpenScene(fair).coverage(path).min() > 0.75
 
 
 def test_a_tour_goes_round_an_obstacle(ring):

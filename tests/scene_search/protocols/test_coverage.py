@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from scene_search import Cameras, Coverage, Evaluator, Feedback, PoseSpace, Views, search
+from scene_search import Cameras, Evaluator, Feedback, OpenScene, PoseSpace, Views, search
 
 
 @pytest.fixture(scope="module")
 def coverage(fair):
-    return Coverage.of(fair)
+    return OpenScene(fair).coverage
 
 
 def test_the_photos_vouch_for_their_own_views_and_no_further(fair, coverage):
@@ -31,7 +31,7 @@ def test_a_view_through_a_veil_is_not_trusted(fair):
                 cameras, views.color, views.depth * np.where(veiled, 0.7, 1)[:, None, None]
             )
 
-    veiled, clear = Coverage.of(Veiled())(fair.cameras[:2])
+    veiled, clear = OpenScene(Veiled()).coverage(fair.cameras[:2])
     assert veiled < 0.6 and clear > 0.85
 
 
@@ -39,7 +39,7 @@ def test_coverage_ranks_views_by_their_true_error(fair, scene):
     space = PoseSpace.around(scene.cameras, size=(48, 30), zoom=(1, 4)).scaled(1.3, 2)
     cameras = space.sample(120, np.random.default_rng(0))
     errors = np.square(scene.render(cameras).color - fair.still(cameras).color).mean(axis=(1, 2, 3))
-    assert spearmanr(-Coverage.of(scene)(cameras), errors)[0] > 0.4
+    assert spearmanr(-OpenScene(scene).coverage(cameras), errors)[0] > 0.4
 
 
 def test_an_object_is_not_blamed_for_its_empty_background_but_must_be_in_view(ring):
@@ -56,7 +56,7 @@ def test_an_object_is_not_blamed_for_its_empty_background_but_must_be_in_view(ri
     targets = [(0, 0, 0), (-0.8, 2.3, 0), (3, 9, 1)]
     cameras = Cameras.look_at((3, 1, 1), targets, size=(99, 99))
     shown = np.isfinite(Ball().render(cameras).depth).mean(axis=(1, 2))
-    whole, sliver, nothing = Coverage.of(Ball())(cameras)
+    whole, sliver, nothing = OpenScene(Ball()).coverage(cameras)
     assert shown[1] > 0 == shown[2]
     assert whole > 0.8 > sliver and nothing == 0
 
@@ -73,10 +73,10 @@ def test_untrusted_views_cost_nothing_and_never_win_unless_raw(fair):
     assert raw.cameras.positions[0, 2] < 0 < trusting.cameras.positions[0, 2]
 
 
-def test_penalties_are_finite_graded_and_below_negative_scores(fair, coverage):
+def test_penalties_are_finite_graded_and_below_negative_scores(fair):
     lenses = fair.cameras[[0, 0, 0]]
     cameras = lenses.replace(focal=lenses.focal * [[1], [8], [30]]).resized((16, 10))
-    told = Feedback()(Evaluator(fair, lambda image: -5.0, coverage=coverage)(cameras))
+    told = Feedback()(Evaluator(fair, lambda image: -5.0)(cameras))
     assert -5 == told[0] > told[1] > told[2] > -np.inf
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from scene_search import Evaluator, Views
-from scene_search.protocols.scorer import Function, as_scorer
+from scene_search.protocols.scorer import Function, adapt
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ class OfOneImage:
     "scorer", [np.mean, lambda x: x.mean(), of_views, annotated, Batched(), OfOneImage()]
 )
 def test_any_callable_is_a_scorer(views, scorer):
-    assert as_scorer(scorer)(views) == pytest.approx([0.1, 0.2, 0.4], abs=1e-5)
+    assert adapt(scorer)(views) == pytest.approx([0.1, 0.2, 0.4], abs=1e-5)
 
 
 def test_arithmetic_is_plain_and_keeps_the_parts(views):
@@ -61,7 +61,7 @@ def test_a_function_that_draws_on_its_image_harms_no_other(views):
 @pytest.mark.parametrize("scorer", [lambda image: image[0, 0], lambda views: 1, lambda image: None])
 def test_anything_but_one_number_a_view_is_an_error(views, scorer):
     with pytest.raises(ValueError, match="number"):
-        as_scorer(scorer)(views)
+        adapt(scorer)(views)
 
 
 def test_views_check_their_shape_and_convert_bytes(ring):

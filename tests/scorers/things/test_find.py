@@ -10,7 +10,7 @@ from scene_search.cli import main
 from scene_search.synthetic import Fair
 from scorers.models.owl import Owl
 from scorers.models.shared import Runtime
-from scorers.things.framing import outline
+from scorers.things.spheres import outline
 from scorers.things.text_query import near_misses
 
 
