@@ -1,8 +1,9 @@
 """Radiance fields and splats: read a capture, train or load a scene, render it."""
 
-from nerf.capture import Capture, read_capture
+from nerf.capture import Capture
 from nerf.keeping import SaveError
 from nerf.loading import load, trained
+from nerf.reading import read_capture
 from nerf.scene import Scene
 from nerf.splats import Splats
 from nerf.training import Interrupted, train

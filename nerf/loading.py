@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from nerf import storage
-from nerf.capture import Capture, is_capture, read_capture
+from nerf.capture import Capture, is_capture
 from nerf.keeping import SaveError
+from nerf.reading import read_capture
 from nerf.scene import Scene
 from nerf.splats import SUFFIXES, load_splats
 from nerf.training import Interrupted, train, training_of

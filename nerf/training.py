@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nerf.capture import Capture, read_capture
+from nerf.capture import Capture
 from nerf.capture.capture import flatten
 from nerf.fast.field import FastField
 from nerf.fitting.budget import Budget, decibels
 from nerf.fitting.rays import Rays
 from nerf.keeping import Keeper
+from nerf.reading import read_capture
 from nerf.scene import Field, Scene
 from nerf.stills.photos import Photos
 from scene_search.geometry.cameras import Array, Cameras

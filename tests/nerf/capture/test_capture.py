@@ -240,7 +240,7 @@ def test_any_wrong_value_is_an_input_error(tmp_path, spoiled):
 def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     save(tmp_path / "a.png", grey())
     capture = describe(tmp_path, ["a.png"])
-    monkeypatch.setattr("nerf.capture.capture.to_srgb", lambda: None)
+    monkeypatch.setattr("nerf.capture.photo.to_srgb", lambda: None)
     with pytest.raises(TypeError):
         capture.read(0)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import nerf
-from nerf.capture.colmap import read_model
+from nerf.capture.colmap_model import read_model
 from scene_search import InputError, Shots
 
 LENS = struct.pack("<QIIQQ4d", 1, 7, 2, 64, 48, 50, 32, 24, 0.1)
