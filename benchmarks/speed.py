@@ -18,7 +18,7 @@ from PIL import Image
 
 import nerf
 from nerf import explain
-from nerf.training import psnr
+from nerf.quality import psnr
 from scene_search import PoseSpace
 from scene_search.io.transforms import to_frames
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nerf import storage
-from nerf.scene import Scene
+from nerf.scene import Scene, read_scene
 from scene_search.io.files import check_free, locked, sweep
 from scene_search.support.errors import InputError
 from scene_search.support.signals import uninterrupted
@@ -23,30 +23,51 @@ class SaveError(OSError):
 
 
 class Keeper:
-    """Owns a scene's file, and the checkpoint beside it, for one training."""
+    """The owner of a scene's file, and of the checkpoint beside it, for one training.
+
+    Get one from `of`. Call `unfinished` first, `checkpoint` while training, and `finish` last.
+    """
 
     def __init__(self, path: Path, overwrite: bool) -> None:
-        self._path, self._overwrite, self._warned = path, overwrite, False
+        self._path = path
         self._checkpoint = path.with_name(f"{path.name}.checkpoint")
-        self._begun = self._replacing = False  # the file is part of this training, or another scene
+        self._overwrite = overwrite
+        self._holds_this_training = False  # the file has an earlier, stopped part of it
+        self._holds_another_scene = False
+        self._warned = False
 
     @classmethod
     @contextmanager
     def of(cls, path: Path, overwrite: bool) -> Iterator[Keeper]:
-        """Raises InputError at once if the file is another training's, or a finished one."""
-        check_free([path], overwrite or _work_of(path) is not None)
+        """Lock a scene's file for the length of a block, and yield its keeper.
+
+        Raises InputError at once if another run is writing the file, or it is not to be replaced.
+
+        Args:
+            path: the scene file.
+            overwrite: whether the file, or its checkpoint, may be replaced by another training.
+        """
+        check_free([path], overwrite or _unfinished_digest(path) is not None)
         with locked(path):
             keeper = cls(path, overwrite)
             sweep(path)
             sweep(keeper._checkpoint)
             yield keeper
 
-    def unfinished(self, work: str | None, device: str | None) -> Scene | None:
-        """What an earlier training with this digest got done before it was stopped."""
-        ours = [path for path in (self._checkpoint, self._path) if work and _work_of(path) == work]
-        self._begun = self._path in ours
-        check_free([self._path], self._overwrite or self._begun)
-        self._replacing = self._path.exists() and not self._begun
+    def unfinished(self, training: str | None, device: str | None) -> Scene | None:
+        """Return the scene that an earlier run of this training reached, if there is one.
+
+        Raises InputError if the file or the checkpoint is another's, and is not to be replaced.
+
+        Args:
+            training: the training's digest; None if it has none, and so matches no earlier run.
+            device: where a torch model is to be loaded.
+        """
+        files = self._checkpoint, self._path  # the later state first
+        ours = [path for path in files if training and _unfinished_digest(path) == training]
+        self._holds_this_training = self._path in ours
+        self._holds_another_scene = self._path.exists() and not self._holds_this_training
+        check_free([self._path], self._may_replace)
         if self._checkpoint.exists() and self._checkpoint not in ours and not self._overwrite:
             raise InputError(
                 f"{self._checkpoint} is not of this capture and settings; move it, or ask to "
@@ -54,56 +75,78 @@ class Keeper:
             )
         for path in ours:
             with suppress(InputError):  # a damaged one only costs time
-                return storage.read(path, device, None)
+                return read_scene(path, device)
         return None
 
     def checkpoint(self, scene: Scene) -> None:
-        """Training goes on even if this fails, since there may be room by the end."""
+        """Save `scene` as the checkpoint. A failure only warns: there may be room by the end."""
         try:
-            storage.save(scene, self._checkpoint, True)
+            scene.save(self._checkpoint, overwrite=True)
         except (OSError, InputError) as error:
             if not self._warned:
                 warnings.warn(f"the training so far is not being kept: {error}", stacklevel=1)
             self._warned = True
 
     def finish(self, scene: Scene) -> Path:
-        """Save it, and say where. Half a training stays a checkpoint, rather than replace a scene.
+        """Save `scene`, and return where: as the checkpoint, if half a training would oust a scene.
 
         Raises SaveError if the file cannot be written, or has appeared meanwhile.
         """
-        aside = scene.info["interrupted"] and self._replacing
-        path = self._checkpoint if aside else self._path
+        as_checkpoint = scene.info["interrupted"] and self._holds_another_scene
+        path = self._checkpoint if as_checkpoint else self._path
         with uninterrupted():
             try:
-                storage.save(scene, path, self._overwrite or self._begun)
+                scene.save(path, overwrite=self._may_replace)
             except (OSError, InputError) as error:
                 failure = SaveError(str(error))
                 failure.scene = scene
                 raise failure from error
-            if not aside:
+            if not as_checkpoint:
                 self._checkpoint.unlink(missing_ok=True)
         return path
 
+    @property
+    def _may_replace(self) -> bool:
+        return self._overwrite or self._holds_this_training
+
 
 def rescue(scene: Scene, wanted: Path) -> Path | None:
-    """Save a scene beside the place that failed, or on another disk. Returns where, if anywhere."""
-    numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
+    """Save a scene under another name or on another disk, and return where, if anywhere.
+
+    Args:
+        scene: that of a `SaveError`.
+        wanted: the file that could not be written.
+    """
     with uninterrupted():
         with suppress(OSError, InputError):
-            storage.save(scene, path := next(p for p in numbered if not p.exists()), False)
-            return path
+            return _save_beside(scene, wanted)
         for parent in (None, Path.home()):
             with suppress(OSError):
-                folder = Path(tempfile.mkdtemp(prefix="scene-search-rescued-", dir=parent))
-                with suppress(OSError):
-                    storage.save(scene, folder / wanted.name, False)
-                    return folder / wanted.name
-                folder.rmdir()
+                return _save_in_new_folder(scene, wanted.name, parent)
     return None
 
 
-def _work_of(path: Path) -> str | None:
-    """The digest of the training that a file is an unfinished part of, if it is one."""
+def _save_beside(scene: Scene, wanted: Path) -> Path:
+    """Save a scene under the first free name of NAME-2, NAME-3 and so on."""
+    numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
+    path = next(path for path in numbered if not path.exists())
+    scene.save(path)
+    return path
+
+
+def _save_in_new_folder(scene: Scene, name: str, parent: Path | None) -> Path:
+    """Save a scene in a new folder in `parent`, or in the system's temporary folder."""
+    folder = Path(tempfile.mkdtemp(prefix="scene-search-rescued-", dir=parent))
+    try:
+        scene.save(folder / name)
+    except OSError:
+        folder.rmdir()
+        raise
+    return folder / name
+
+
+def _unfinished_digest(path: Path) -> str | None:
+    """Return the digest of the training that a file is an unfinished part of, if it is one."""
     with suppress(InputError):
         return storage.read_info(path).get("unfinished")
     return None

@@ -2,56 +2,49 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import dataclasses
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nerf import storage
 from nerf.capture.capture import flatten
-from nerf.fitting.budget import Budget
+from nerf.fast.bake import bake
+from nerf.fast.field import FastField
+from nerf.fields import Field, restore_field
 from nerf.fitting.frame import Frame
-from nerf.fitting.rays import Rays
 from nerf.stills.photos import Photos
 from nerf.stills.sharpening import Stills
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.geometry.worlds import Worlds
 from scene_search.protocols.views import Views, check_size
 from scene_search.support.identity import digest
+from scene_search.support.memo import Memo
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_CAMERA_ARRAYS = ("poses", "focal", "size", "principal", "distortion", "fisheye")
 
 
-class Field(Protocol):
-    """A radiance field. Its cameras, rays and depths are all in the scene's private frame."""
-
-    kind: str
-
-    def fit(self, rays: Rays, budget: Budget, seed: int) -> None: ...
-
-    def render(self, cameras: Cameras, background: Array) -> tuple[Array, Array, Array]:
-        """Colour (N, H, W, 3), z-depth (N, H, W) and opacity (N, H, W)."""
-
-    def samples(self, origin: Array, direction: Array) -> list[tuple[Array, Array]]:
-        """The distances and weights of one ray's samples, for each pass."""
-
-    def state(self) -> tuple[dict[str, int], dict[str, Array]]:
-        """Settings and arrays to save."""
-
-    def copy(self, device: str | None) -> Field: ...
-
-    def untrained(self, device: str | None, seed: int) -> Field:
-        """A new field of the same kind and size."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Scene:
-    """Made by `nerf.train` or `nerf.load`. Cameras and depths are in the capture's own world.
+    """A radiance field with the photos that it was trained on, from `nerf.train` or `nerf.load`.
+
+    Cameras and depths are in the capture's own world. Several threads may use one scene at once.
 
     Attributes:
         cameras: the training photos' cameras, at the size that was trained on.
         background: (3,) the colour where a ray meets nothing; white for transparent captures.
         info: facts about the training, such as `seconds`, `rays` and the held-out `psnr`.
+        field: the radiance field, which works in `frame`.
+        frame: the similarity from the capture's world to the field's.
+        stored_photos: the training photos, compressed.
         name: that of the file that it was loaded from.
+        memo: work that is done once for this scene. A copy of the scene starts without it.
     """
 
     cameras: Cameras
@@ -61,38 +54,27 @@ class Scene:
     frame: Frame
     stored_photos: Photos
     name: str | None = None
+    memo: Memo = dataclasses.field(default_factory=Memo, init=False)
 
     def __repr__(self) -> str:
         return f"<{self.field.kind} scene from {self.cameras}>"
 
     @cached_property
     def id(self) -> str:
-        """Names its content. Saving and loading do not change it."""
+        """A digest of its content, which saving and loading do not change."""
         return digest(self.state())
+
+    @cached_property
+    def photos_id(self) -> str:
+        """A digest of the stored photos, for caches of what was computed from them."""
+        return digest(self.stored_photos.data, self.background)
 
     @property
     def notes(self) -> list[str]:
-        """What qualifies any result from it."""
-        stopped = "The scene's training was stopped early, so its views may be soft."
-        return [stopped] if self.info.get("interrupted") else []
-
-    def state(self) -> tuple[dict[str, int], dict[str, Array]]:
-        """Its model's settings, and every array that a scene file holds, by its name there."""
-        settings, field = self.field.state()
-        photos, frame = self.stored_photos, self.frame
-        groups = {
-            "cameras": self.cameras.arrays(),
-            "photo_cameras": photos.cameras.arrays(),
-            "photos": {"data": photos.data, "offsets": photos.offsets},
-            "frame": {"centre": frame.centre, "axes": frame.axes, "scale": np.array(frame.scale)},
-            "background": {"color": self.background},
-            "field": field,
-        }
-        return settings, {
-            f"{group}/{name}": np.asarray(array, order="C")
-            for group, members in groups.items()
-            for name, array in members.items()
-        }
+        """Caveats to show with any result from this scene."""
+        if self.info.get("interrupted"):
+            return ["The scene's training was stopped early, so its views may be soft."]
+        return []
 
     @property
     def up(self) -> Array:
@@ -104,54 +86,111 @@ class Scene:
         """Where other tools put this world, for exporting cameras."""
         return Worlds.from_dict(self.info.get("worlds", {}))
 
-    def render(self, cameras: Cameras) -> Views:
-        """Colour, depth and opacity from the field alone."""
-        check_size(*cameras.shape[::-1])
-        color, depth, opacity = self.field.render(self.frame.cameras(cameras), self.background)
-        depth *= self.frame.scale
-        return Views(cameras, color, depth, opacity)
-
-    def still(self, cameras: Cameras) -> Views:
-        """`render`, with the detail of the photos warped in. Slower: for final pictures."""
-        views = self.render(cameras)
-        for i in range(len(views)):
-            self._stills.sharpen(views, i)
-        return views
-
     @property
     def photo_cameras(self) -> Cameras:
         """`cameras`, at the size of the stored photos."""
         return self.stored_photos.cameras
 
-    @cached_property
-    def photos_id(self) -> str:
-        """Names the stored photos' content, for caches of what was computed from them."""
-        return digest(self.stored_photos.data, self.background)
+    def render(self, cameras: Cameras) -> Views:
+        """Render colour, depth and opacity from the field alone, for `cameras` of one size."""
+        height, width = cameras.shape
+        check_size(width, height)
+        color, depth, opacity = self.field.render(self.frame.cameras(cameras), self.background)
+        depth *= self.frame.scale
+        return Views(cameras, color, depth, opacity)
+
+    def still(self, cameras: Cameras) -> Views:
+        """Render `cameras` with the detail of the photos warped in. Slower: for final pictures."""
+        views = self.render(cameras)
+        stills = self.memo.get(Stills, lambda: Stills(self.stored_photos, self.render, self.frame))
+        for i in range(len(views)):
+            stills.sharpen(views, i)
+        return views
 
     def photo(self, index: int) -> Views:
-        """A training photo with its camera, as large as it was stored."""
-        index = range(len(self.cameras))[index]
+        """Return training photo `index` with its camera, as large as it was stored."""
+        index = range(len(self.cameras))[index]  # as a list would: from the end, or IndexError
         color, _ = flatten(self.stored_photos.read(index), self.background)
         return Views(self.stored_photos.cameras[index], color[None])
 
     def bake(self, *, leaves: int = 1_000_000) -> Scene:
-        """This scene with its torch model sampled into a `fast` field of at most so many leaves."""
-        from nerf.fast.bake import bake
+        """Return the scene with its torch model sampled into a `fast` field, if it is not one.
 
-        radiance = getattr(self.field, "radiance", None)
-        if radiance is None:
+        Args:
+            leaves: about the most that the new field's octree may have.
+        """
+        if isinstance(self.field, FastField):
             return self
         cameras = self.frame.cameras(self.cameras)
         distances = np.full(len(cameras), self.info["subject_distance"] / self.frame.scale)
-        field = bake(radiance(), cameras, distances, leaves)
-        return replace(self, field=field, info=self.info | {"model": "fast", "psnr": None})
+        field = bake(self.field.radiance(), cameras, distances, leaves)
+        info = self.info | {"model": field.kind, "psnr": None}
+        return dataclasses.replace(self, field=field, info=info)
+
+    def state(self) -> tuple[dict[str, int], dict[str, Array]]:
+        """Return its model's settings, and every array that a scene file holds, by name."""
+        settings, field_arrays = self.field.state()
+        photos = self.stored_photos
+        frame = self.frame
+        groups = {
+            "cameras": self.cameras.arrays(),
+            "photo_cameras": photos.cameras.arrays(),
+            "photos": {"data": photos.data, "offsets": photos.offsets},
+            "frame": {"centre": frame.centre, "axes": frame.axes, "scale": np.array(frame.scale)},
+            "background": {"color": self.background},
+            "field": field_arrays,
+        }
+        arrays = {
+            f"{group}/{name}": np.asarray(array, order="C")
+            for group, members in groups.items()
+            for name, array in members.items()
+        }
+        return settings, arrays
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write the scene as one file, atomically."""
-        from nerf.storage import save
+        """Write the scene as one file, atomically.
 
-        save(self, Path(path).expanduser(), overwrite)
+        Args:
+            path: the file, which `nerf.load` opens.
+            overwrite: replace the file if it exists, where InputError would be raised.
+        """
+        settings, arrays = self.state()
+        contents = storage.Contents(self.field.kind, settings, self.info, arrays)
+        storage.write(Path(path).expanduser(), contents, overwrite)
 
-    @cached_property
-    def _stills(self) -> Stills:
-        return Stills(self.stored_photos, self.render, self.frame)
+
+def read_scene(path: Path, device: str | None = None, model: nn.Module | None = None) -> Scene:
+    """Open what `Scene.save` wrote. Raises InputError if the file is absent, foreign or damaged.
+
+    Args:
+        path: the scene file.
+        device: where a torch model renders.
+        model: a new instance of the user's own module, if the scene was trained with one.
+    """
+    with storage.reading(path) as contents:
+        groups = _grouped(contents.arrays)
+        frame = groups["frame"]
+        photos = groups["photos"]
+        photo_cameras = _cameras(groups["photo_cameras"])
+        return Scene(
+            cameras=_cameras(groups["cameras"]),
+            background=groups["background"]["color"],
+            info=contents.info,
+            field=restore_field(contents.model, contents.settings, groups["field"], device, model),
+            frame=Frame(frame["centre"], frame["axes"], float(frame["scale"])),
+            stored_photos=Photos(photo_cameras, photos["data"], photos["offsets"]),
+            name=path.name,
+        )
+
+
+def _grouped(arrays: dict[str, Array]) -> dict[str, dict[str, Array]]:
+    """Return arrays that are named `group/name` by their group, and then by their name."""
+    groups: dict[str, dict[str, Array]] = defaultdict(dict)
+    for key, array in arrays.items():
+        group, _, name = key.partition("/")
+        groups[group][name] = array
+    return dict(groups)
+
+
+def _cameras(group: dict[str, Array]) -> Cameras:
+    return Cameras(**{name: group[name] for name in _CAMERA_ARRAYS})

@@ -2,47 +2,46 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nerf.capture import Capture
-from nerf.capture.capture import flatten
-from nerf.fast.field import FastField
-from nerf.fitting.budget import Budget, decibels
+from nerf.fields import new_field
+from nerf.fitting.budget import Budget
 from nerf.fitting.rays import Rays
 from nerf.keeping import Keeper
+from nerf.planning import Plan, check_numbers, plan_training
+from nerf.quality import affordable_stride, psnr
 from nerf.reading import read_capture
-from nerf.scene import Field, Scene
+from nerf.scene import Scene
 from nerf.stills.photos import Photos
-from scene_search.geometry.cameras import Array, Cameras
-from scene_search.protocols.views import Views
-from scene_search.support.errors import InputError
-from scene_search.support.identity import code_of, digest
 from scene_search.support.threads import parallel
 
 if TYPE_CHECKING:
     from torch import nn
 
-_SLOW_TEST_PIXELS = 200_000  # a torch model on a CPU is tested on about this many
-_NOTHING = {"seconds": 0, "rays": 0}  # the training that a new field has had
-_MASKED = (
+_STARTING_AGAIN = (
     "the scene to continue has learnt things that are now masked or retouched in the photos, so "
     "training starts again, for as long as both runs together"
 )
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during training. The scene so far is in `scene`, and in the file `path`, if any."""
+    """Ctrl-C stopped a training.
+
+    Attributes:
+        scene: the scene so far.
+        path: the file that it is saved in, if any.
+    """
 
     def __init__(self, scene: Scene, path: Path | None = None) -> None:
         super().__init__("training was stopped; this exception's `scene` has what it reached")
-        self.scene, self.path = scene, path
+        self.scene = scene
+        self.path = path
 
 
 def train(
@@ -63,6 +62,7 @@ def train(
     """Train a scene. Ctrl-C raises `Interrupted`, a KeyboardInterrupt with the scene so far.
 
     Args:
+        capture: a Capture, or a path that `read_capture` takes.
         model: `fast` (the default), `ngp`, `classic`, or a torch module: see docs/models.md.
         seconds: of optimisation, apart from reading photos and compiling. By default it grows
             with the number of pixels, up to 270.
@@ -75,167 +75,118 @@ def train(
             killed, the same call finishes it. Raises `SaveError` if the file cannot be written.
         overwrite: replace that file.
         device: a torch device for torch models. `fast` trains on the CPU.
+        seed: for the order of the rays, and a torch model's first weights.
         progress: show a bar on standard error; by default, when that is a terminal.
     """
-    if not all(limit is None or 0 < limit < math.inf for limit in (seconds, rays)) or seed < 0:
-        raise InputError("seconds and rays must be positive and finite, and seed not negative")
-    with nullcontext() if out is None else Keeper.of(Path(out).expanduser(), overwrite) as keeper:
+    check_numbers(seconds, rays, seed)
+    keeping = nullcontext() if out is None else Keeper.of(Path(out).expanduser(), overwrite)
+    with keeping as keeper:
         if not isinstance(capture, Capture):
             capture = read_capture(capture, progress=progress)
-        run = _Training(capture, model, seconds, rays, downscale, holdout, resume, device, seed)
-        scene = run.fit(keeper, progress)
+        plan = plan_training(
+            capture,
+            model=model,
+            seconds=seconds,
+            rays=rays,
+            downscale=downscale,
+            holdout=holdout,
+            resume=resume,
+            device=device,
+            seed=seed,
+        )
+        scene = _Run(plan, keeper, progress).fit()
         path = keeper.finish(scene) if keeper else None
     if scene.info["interrupted"]:
         raise Interrupted(scene, path)
     return scene
 
 
-class _Training:
-    """One call of `train`, with its arguments checked and their defaults filled in."""
+class _Run:
+    """The carrying out of a plan. Making one reads the photos.
 
-    def __init__(
-        self,
-        capture: Capture,
-        model: str | nn.Module | None,
-        seconds: float | None,
-        rays: int | None,
-        downscale: float | None,
-        holdout: int | None,
-        resume: Scene | None,
-        device: str | None,
-        seed: int,
-    ) -> None:
-        earlier = resume.info if resume else {}
-        holdout = earlier.get("holdout", 0) if holdout is None else holdout
-        self._full_size, test = capture.split(holdout)
-        if not len(self._full_size) or not np.ptp(self._full_size.cameras.positions, axis=0).any():
-            raise InputError("training needs photos taken from at least two different places")
-        if downscale is None:
-            downscale = earlier.get("downscale") or self._full_size.default_downscale()
-        self._training = self._full_size.downscaled(downscale)
-        self._test = test.downscaled(downscale)
-        if resume:
-            _check_resumable(resume, self._training.cameras, model)
-        kind = resume.field.kind if resume else model or "fast"
-        if kind == "fast" and device not in (None, "cpu"):
-            raise InputError(
-                f"the fast model trains on the CPU; for {device}, choose the ngp model"
-            )
-        if seconds is None and rays is None:
-            pixels = self._training.cameras.size.prod(axis=1).sum()
-            seconds = min(max(math.sqrt(pixels) / 30, 10), 270)
-        self._kind, self._resume, self._device, self._seed = kind, resume, device, seed
-        self._seconds, self._rays, self._capture = seconds, rays, capture
-        self._facts: dict[str, Any] = {
-            "photos": len(self._training),
-            "held_out": len(test),
-            "holdout": holdout,
-            "downscale": downscale,
-            "offered": capture.offered,
-            "worlds": capture.worlds.to_dict(),
-        }
+    Two kinds of earlier work can be in the field. `plan.resume` is a scene that the plan adds to,
+    so its seconds and rays come before the budget. An unfinished scene, which the keeper finds,
+    is a stopped run of this same plan, so its share of the budget is already spent.
+    """
 
-    def fit(self, keeper: Keeper | None, progress: bool | None) -> Scene:
-        """Train and test, going on from whatever the keeper has of this same training."""
-        work = self._digest() if keeper else None
-        unfinished = keeper.unfinished(work, self._device) if keeper else None
-        source = unfinished or self._resume
-        field = source.field.copy(self._device) if source else self._new_field()
-        pool = Rays(self._training, source.frame if source else None)
-        photos, test = Photos.pack(self._full_size), self._test
-        parallel(lambda i: test.read(i).size, range(len(test)))  # a bad file must show now
+    def __init__(self, plan: Plan, keeper: Keeper | None, progress: bool | None) -> None:
+        self._plan = plan
+        self._digest = plan.digest() if keeper else None
+        unfinished = keeper.unfinished(self._digest, plan.device) if keeper else None
+        start = unfinished or plan.resume
+        if start:
+            self._field = start.field.copy(plan.device)
+        else:
+            self._field = new_field(plan.model, plan.device, plan.seed)
 
-        seconds, rays = self._seconds, self._rays
-        earlier = self._resume.info if self._resume else _NOTHING
-        if self._resume and photos.hide_more_than(self._resume.stored_photos):
-            warnings.warn(_MASKED, stacklevel=3)
-            field = field if unfinished else field.untrained(self._device, self._seed)
-            seconds, rays = (
-                seconds and seconds + earlier["seconds"],
-                rays and rays + earlier["rays"],
-            )
-            earlier = _NOTHING
-        budget = Budget(seconds, rays, earlier["rays"], progress)
+        self._rays = Rays(plan.training, start.frame if start else None)
+        self._photos = Photos.pack(plan.full_size)
+        _check_readable(plan.test)
+
+        self._earlier_seconds = 0
+        if not plan.resume:
+            self._budget = Budget(plan.seconds, plan.rays, 0, progress)
+        elif not self._photos.hide_more_than(plan.resume.stored_photos):
+            self._earlier_seconds = plan.resume.info["seconds"]
+            self._budget = Budget(plan.seconds, plan.rays, plan.resume.info["rays"], progress)
+        else:
+            warnings.warn(_STARTING_AGAIN, stacklevel=3)
+            if not unfinished:  # which has itself started again
+                self._field = self._field.untrained(plan.device, plan.seed)
+            self._budget = _budget_for_both(plan, plan.resume, progress)
         if unfinished:
-            budget.seconds, budget.rays = (unfinished.info[k] - earlier[k] for k in _NOTHING)
-
-        def so_far(interrupted: bool) -> Scene:
-            info = {"model": field.kind} | self._facts
-            info |= {
-                "seconds": earlier["seconds"] + budget.seconds,
-                "rays": earlier["rays"] + budget.rays,
-                "interrupted": interrupted,
-                "subject_distance": float(np.median(pool.distances) * pool.frame.scale),
-                "psnr": None,
-            }
-            info |= {"unfinished": work} if interrupted and work else {}
-            return Scene(self._training.cameras, pool.background, info, field, pool.frame, photos)
-
+            self._budget.seconds = unfinished.info["seconds"] - self._earlier_seconds
+            self._budget.rays = unfinished.info["rays"] - self._budget.earlier_rays
         if keeper:
-            budget.checkpoint = lambda: keeper.checkpoint(so_far(True))
+            self._budget.checkpoint = lambda: keeper.checkpoint(self._scene(interrupted=True))
+
+    def fit(self) -> Scene:
+        """Train and test. If that is stopped once it has learnt something, return that much."""
+        budget = self._budget
         try:
-            field.fit(pool, budget, self._seed + budget.earlier_rays + budget.rays)
-            scene = so_far(budget.interrupted)
-            if len(test) and not budget.interrupted:
-                if budget.checkpoint:  # testing can take a while
-                    budget.checkpoint()
-                scene.info.update(self._tested(scene))
+            self._field.fit(self._rays, budget, self._plan.seed + budget.total_rays)
+            scene = self._scene(interrupted=budget.interrupted)
+            if len(self._plan.test) and not budget.interrupted:
+                self._test(scene)
         except KeyboardInterrupt:
             if not budget.rays:
                 raise
-            scene = so_far(True)
+            scene = self._scene(interrupted=True)
         return scene
 
-    def _digest(self) -> str | None:
-        """None for a user's own module, whose code nothing here can vouch for."""
-        if not isinstance(self._kind, str) or self._kind == "custom":
-            return None
-        limits, resumed = (self._seconds, self._rays), self._resume and self._resume.id
-        settings = self._kind, self._seed, self._facts["holdout"], float(self._facts["downscale"])
-        return digest(training_of(self._capture), limits, resumed, settings)
+    def _test(self, scene: Scene) -> None:
+        """Add the PSNR on the held-out photos to a scene's `info`."""
+        if self._budget.checkpoint:  # testing can take a while
+            self._budget.checkpoint()
+        stride = affordable_stride(scene, self._plan.test)
+        scene.info["psnr"] = psnr(scene.render, self._plan.test, scene.background, stride)
+        scene.info["psnr_stride"] = stride
 
-    def _new_field(self) -> Field:
-        if self._kind == "fast":
-            return FastField()
-        if isinstance(self._kind, str) and self._kind not in ("ngp", "classic"):
-            raise InputError(f"unknown model {self._kind!r}; choose fast, ngp or classic")
-        from nerf.neural.field import NeuralField
-
-        return NeuralField(self._kind, self._device, self._seed)
-
-    def _tested(self, scene: Scene) -> dict[str, Any]:
-        stride, pixels = 1, self._test.cameras.size.prod(axis=1).sum()
-        if str(getattr(scene.field, "device", "")) == "cpu":
-            stride = math.ceil((pixels / _SLOW_TEST_PIXELS) ** 0.5)
-        figure = psnr(scene.render, self._test, scene.background, stride)
-        return {"psnr": figure, "psnr_stride": stride}
-
-
-def training_of(capture: Capture) -> str:
-    """A digest of a capture, and of the code that would train on it."""
-    return digest(capture.digest(), code_of("nerf", "scene_search"))
+    def _scene(self, *, interrupted: bool) -> Scene:
+        """Return the scene as it stands, untested. It shares the field that is being trained."""
+        frame = self._rays.frame
+        info = {
+            "model": self._field.kind,
+            **self._plan.facts(),
+            "seconds": self._earlier_seconds + self._budget.seconds,
+            "rays": self._budget.total_rays,
+            "interrupted": interrupted,
+            "subject_distance": float(np.median(self._rays.distances) * frame.scale),
+            "psnr": None,
+        }
+        if interrupted and self._digest:
+            info["unfinished"] = self._digest
+        cameras = self._plan.training.cameras
+        return Scene(cameras, self._rays.background, info, self._field, frame, self._photos)
 
 
-def psnr(
-    render: Callable[[Cameras], Views], photos: Capture, background: Array, stride: int = 1
-) -> float | None:
-    """The mean over `photos` of each one's PSNR, on every `stride`-th pixel each way."""
-    scores = []
-    for i, camera in enumerate(photos.cameras):
-        truth, counted = flatten(photos.read(i)[::stride, ::stride], background)
-        sparse = camera.replace(
-            size=counted.shape[::-1],
-            focal=camera.focal / stride,
-            principal=(camera.principal - 0.5) / stride + 0.5,
-        )
-        if counted.any():
-            error = np.square(render(sparse).color[0] - truth).mean(where=counted[..., None])
-            scores.append(decibels(float(error)))
-    return float(np.mean(scores)) if scores else None
+def _budget_for_both(plan: Plan, earlier: Scene, progress: bool | None) -> Budget:
+    """Return a budget that does an earlier scene's training again, as well as the plan's."""
+    seconds = plan.seconds + earlier.info["seconds"] if plan.seconds else None
+    rays = plan.rays + earlier.info["rays"] if plan.rays else None
+    return Budget(seconds, rays, 0, progress)
 
 
-def _check_resumable(scene: Scene, cameras: Cameras, model: object) -> None:
-    if model not in (None, scene.field.kind):
-        raise InputError(f"the scene to continue has a {scene.field.kind} model; leave model out")
-    if len(cameras) != len(scene.cameras) or not np.allclose(cameras.poses, scene.cameras.poses):
-        raise InputError("the scene to continue was trained on another capture, or another holdout")
+def _check_readable(photos: Capture) -> None:
+    """Decode every photo, so that a bad file shows before the training and not after it."""
+    parallel(lambda i: photos.read(i).size, range(len(photos)))

@@ -26,8 +26,8 @@ _UNDO = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
-# How far the log of a mask's aspect ratio may be from its photo's. Chosen by hand; it must allow for
-# the rounded sides of small copies.
+# How far the log of a mask's aspect ratio may be from its photo's. Chosen by hand; it must allow
+# for the rounded sides of small copies.
 _ASPECT_TOLERANCE = 0.1
 
 

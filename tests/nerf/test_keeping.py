@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import nerf
-from nerf import loading, storage, training
+from nerf import loading, planning
 from nerf.fitting import budget
 from nerf.fitting.budget import Budget
 from scene_search import InputError
@@ -127,7 +127,7 @@ def test_a_damaged_scene_or_a_new_trainer_means_training_again(
     (path,) = tmp_path.glob("cache/**/*.scene")
     path.write_bytes(path.read_bytes()[:-100])
     assert nerf.trained(photos).id == nerf.load(path).id == first.id
-    monkeypatch.setattr(training, "code_of", lambda *packages: "newer")
+    monkeypatch.setattr(planning, "code_of", lambda *packages: "newer")
     nerf.trained(photos)
     assert len(trainings) == 3
 
@@ -144,7 +144,7 @@ def test_a_full_cache_does_not_cost_the_training(photos, trainings, monkeypatch)
     def full(*args):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(storage, "serialised", full)
+    monkeypatch.setattr("safetensors.numpy.save", full)
     with pytest.warns(UserWarning, match="not kept.*No space"):
         assert nerf.trained(photos).info["rays"] >= QUICK["rays"]
 

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 import nerf
 from nerf import explain
 from nerf.fitting.budget import Budget, decibels
-from nerf.training import psnr
+from nerf.quality import psnr
 from scene_search import Cameras, InputError
 from scene_search.protocols import views as viewing
 
