@@ -11,6 +11,7 @@ from nerf.fitting.budget import decibels
 from nerf.scene import Scene
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.protocols.views import Views
+from scene_search.support.progress import check_cancelled
 
 # A torch model on a CPU is tested on about this many pixels. Chosen by hand; more is slower.
 _SLOW_TEST_PIXELS = 200_000
@@ -36,6 +37,7 @@ def psnr(
     """
     scores = []
     for i, camera in enumerate(photos.cameras):
+        check_cancelled()
         truth, counted = flatten(photos.read(i)[::stride, ::stride], background)
         if not counted.any():
             continue

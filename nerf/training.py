@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nerf.cancelling import cancellable_parallel
 from nerf.capture import Capture
 from nerf.fields import new_field
 from nerf.fitting.budget import Budget
@@ -19,7 +20,7 @@ from nerf.quality import affordable_stride, psnr
 from nerf.reading import read_capture
 from nerf.scene import Scene
 from nerf.stills.photos import Photos
-from scene_search.support.threads import parallel
+from scene_search.support.progress import Cancelled
 
 if TYPE_CHECKING:
     from torch import nn
@@ -30,8 +31,8 @@ _STARTING_AGAIN = (
 )
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a training.
+class Interrupted(Cancelled):
+    """Ctrl-C or `Monitor.cancel` stopped a training. It is a KeyboardInterrupt.
 
     Attributes:
         scene: the scene so far.
@@ -59,7 +60,7 @@ def train(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Scene:
-    """Train a scene. Ctrl-C raises `Interrupted`, a KeyboardInterrupt with the scene so far.
+    """Train a scene. Ctrl-C or `Monitor.cancel` raises `Interrupted`, with the scene so far.
 
     Args:
         capture: a Capture, or a path that `read_capture` takes.
@@ -189,4 +190,4 @@ def _budget_for_both(plan: Plan, earlier: Scene, progress: bool | None) -> Budge
 
 def _check_readable(photos: Capture) -> None:
     """Decode every photo, so that a bad file shows before the training and not after it."""
-    parallel(lambda i: photos.read(i).size, range(len(photos)))
+    cancellable_parallel(lambda i: photos.read(i).size, range(len(photos)))

@@ -16,6 +16,7 @@ from nerf.capture.colmap_lenses import make_lens, model_name, parameter_names
 from nerf.capture.folders import natural_key
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.support.errors import InputError, blame
+from scene_search.support.progress import check_cancelled
 
 _POINT_BYTES = 24  # in `images.bin`, a 2D point is two doubles and a 64-bit id
 _TO_OPENGL = (1, -1, -1)  # COLMAP's cameras have y down, and look along +z
@@ -50,6 +51,7 @@ def read_model(path: Path) -> dict[str, Cameras]:
     cameras = {}
     with blame(str(path)):
         for image in read_images(path):
+            check_cancelled()
             if image.lens_id not in lenses:
                 raise InputError(
                     f"{image.name} has camera {image.lens_id}, which {lens_path.name} lacks"

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 from scene_search.geometry.cameras import Array
 from scene_search.io.images import ignored_by, open_image, to_srgb
 from scene_search.support.errors import InputError
+from scene_search.support.progress import check_cancelled
 
 ORIENTATIONS = (1, 6, 3, 8)  # EXIF's, by the clockwise quarter turns that they ask for
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF's orientations that swap width and height
@@ -55,12 +56,13 @@ class Photo:
 
     @classmethod
     def open(cls, path: Path, posed_size: ArrayLike | None = None) -> Photo:
-        """Describe a photo from its header, without decoding its pixels.
+        """Describe a photo from its header, without decoding its pixels. May raise Cancelled.
 
         Args:
             path: the image file.
             posed_size: its camera's (width, height), if known. Some tools pose a TIFF upright.
         """
+        check_cancelled()
         with open_image(path) as image:
             # Image.getexif, unlike the PNG plugin's, does not decode the pixels.
             orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
+from nerf.cancelling import cancellable_parallel
 from nerf.capture.capture import Capture
 from nerf.capture.folders import EXCLUSION_PREFIX
 from nerf.capture.photo import ORIENTATIONS, Photo
 from scene_search.io.files import Outputs, write_text
 from scene_search.io.transforms import Frame, hoisted, to_frames
 from scene_search.support.errors import InputError
-from scene_search.support.threads import parallel
 
 _LISTING = "transforms.json"
 _FILES = rf"transforms\.json|(images/({EXCLUSION_PREFIX})?|masks/)\d{{5}}\.(png|jpe?g)"
@@ -59,7 +59,7 @@ def write_transforms(capture: Capture, folder: Path, overwrite: bool) -> Path:
         (stage / "images").mkdir()
         if masked:
             (stage / "masks").mkdir()
-        paths = parallel(
+        paths = cancellable_parallel(
             lambda i: _write_photo(capture.photos[i], stage, f"{i:05}", masked), range(len(capture))
         )
         write_text(stage / _LISTING, json.dumps(_describe(capture, paths), indent=1))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.support.progress import check_cancelled
 
 # All of these were chosen by hand.
 REACH = 32  # a field extends this many times the radius of the cameras and their subject
@@ -117,6 +118,7 @@ def _sweep(
     Each neighbour is warped into the photo through that wall. Agreement is their normalised
     cross-correlation where that is positive, summed over the neighbours.
     """
+    check_cancelled()
     rays = cameras[probe].rays().reshape(1, -1, 3)
     points = cameras.positions[probe] + depths[:, None, None] * rays
     own = details[probe].reshape(1, -1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nerf.cancelling import cancellable_parallel
 from nerf.capture.capture import Capture
 from nerf.capture.colmap import MIN_POSED, MIN_POSED_SHARE
 from nerf.capture.colmap_model import read_model
@@ -22,7 +23,6 @@ from scene_search.geometry.worlds import Worlds
 from scene_search.io.cache import entry
 from scene_search.support.errors import InputError
 from scene_search.support.identity import digest
-from scene_search.support.threads import parallel
 
 MAX_UNPOSED = 2_000  # bounds the time that posing takes; chosen by hand
 # Part of the cache's key. Raise it only at need: new poses are another world, in which earlier
@@ -104,7 +104,7 @@ def _solve_video(path: Path, out: Path, progress: bool | None) -> None:
     if len(frames) < MIN_POSED:
         raise InputError(f"{path}: it has only {len(frames)} sharp, distinct frames. {_ADVICE}")
     gains = _solve(path, frames, "frames", out, progress)
-    parallel(lambda number: video.brighten(frames[number], gains[number]), gains)
+    cancellable_parallel(lambda number: video.brighten(frames[number], gains[number]), gains)
 
 
 def _solve(

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
+from nerf.cancelling import cancellable_parallel
 from nerf.capture.photo import Photo
 from scene_search.support.errors import InputError
 from scene_search.support.identity import digest
 from scene_search.support.progress import Tracker
-from scene_search.support.threads import cores, parallel
+from scene_search.support.threads import cores
 
 _SCRIPT = Path(__file__).with_name("solver.py")
+_POLL_SECONDS = 0.1  # how soon a cancellation is noticed while the solver is silent
 # The copies that are matched, chosen by hand. Larger ones give finer poses, more slowly.
 _SIDE = 800
 _JPEG_QUALITY = 95
@@ -57,7 +60,9 @@ def run_solver(source: Path, photos: Sequence[Path], out: Path, progress: bool |
         progress: show a bar on standard error; if None, when that is a terminal.
     """
     scratch = out.parent
-    parallel(lambda i: _write_small_copy(photos[i], i, scratch / "small"), range(len(photos)))
+    cancellable_parallel(
+        lambda i: _write_small_copy(photos[i], i, scratch / "small"), range(len(photos))
+    )
     # -P keeps the script's own folder, whose modules have common names, off its import path.
     command = [sys.executable, "-P", str(_SCRIPT), str(scratch), str(out), str(cores())]
     log = scratch / "log"
@@ -70,19 +75,34 @@ def run_solver(source: Path, photos: Sequence[Path], out: Path, progress: bool |
 
 
 def _run(command: list[str], log: Path, progress: bool | None) -> int:
-    """Run the solver, following the percentages that it prints, and return its exit status."""
+    """Run the solver, following the percentages that it prints, and return its exit status.
+
+    It can be silent for minutes, so another thread waits for its lines, and this one stays free
+    to notice a cancellation. However this call ends, the process has ended too.
+    """
+    percents = [0]
     with (
+        Tracker("Finding poses", 100, progress) as tracker,
         log.open("wb") as errors,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as solver,
-        Tracker("Finding poses", 100, progress) as tracker,
+        ThreadPoolExecutor(1) as reader,
     ):
         try:
-            for line in solver.stdout or ():
-                tracker.reach(int(line) if line.strip().isdigit() else tracker.done)
+            reading = reader.submit(_collect_percents, solver.stdout or (), percents)
+            while wait([reading], _POLL_SECONDS).not_done:
+                tracker.reach(percents[-1])
+            tracker.reach(percents[-1])
+            return solver.wait()
         except BaseException:
             solver.kill()
+            solver.wait()
             raise
-    return solver.returncode
+
+
+def _collect_percents(lines: Iterable[bytes], percents: list[int]) -> None:
+    for line in lines:
+        if line.strip().isdigit():
+            percents.append(int(line))
 
 
 def _write_small_copy(path: Path, number: int, root: Path) -> None:

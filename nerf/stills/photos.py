@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from nerf.cancelling import cancellable_parallel
 from nerf.capture.capture import Capture, flatten
 from scene_search.geometry.cameras import Array, Cameras
-from scene_search.support.threads import parallel
 
 # Chosen by hand. Raising the first four gives sharper stills, and a larger scene file.
 _MOST_BYTES = 60_000_000
@@ -74,7 +74,9 @@ class Photos:
 
     def hide_more_than(self, earlier: Photos) -> bool:
         """Return whether anything that `earlier` copies showed is masked or painted over here."""
-        return any(parallel(lambda i: self._hides_more_than(earlier, i), range(len(self))))
+        return any(
+            cancellable_parallel(lambda i: self._hides_more_than(earlier, i), range(len(self)))
+        )
 
     def _hides_more_than(self, earlier: Photos, index: int) -> bool:
         if np.array_equal(self._files(index), earlier._files(index)):
@@ -96,7 +98,7 @@ class Photos:
 
 def _encode_all(capture: Capture) -> list[bytes]:
     """Return the two files of each photo in turn."""
-    pairs = parallel(lambda i: _encode(capture.read(i)), range(len(capture)))
+    pairs = cancellable_parallel(lambda i: _encode(capture.read(i)), range(len(capture)))
     return [file for pair in pairs for file in pair]
 
 
