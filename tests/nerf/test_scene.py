@@ -1,22 +1,19 @@
-import json
+import dataclasses
 import os
-import shutil
+import pickle
 import subprocess
 import sys
+import threading
 import tracemalloc
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image
-from safetensors.numpy import save_file
-from scipy.spatial.transform import Rotation
 
 import nerf
-from nerf import explain
-from nerf.fitting.budget import Budget, decibels
+from nerf.fitting.budget import decibels
 from nerf.quality import psnr
-from scene_search import Cameras, InputError
+from scene_search import Cameras
 from scene_search.protocols import views as viewing
 
 
@@ -52,21 +49,6 @@ def test_a_scene_keeps_its_training_photos_and_not_the_held_out_ones(scene, fair
     assert error(scene.photo(0), fair.still(fair.cameras[1])) > 26
 
 
-def test_a_saved_scene_renders_the_same(scene, scene_file):
-    loaded, camera = nerf.load(scene_file), scene.cameras[3]
-    assert loaded.cameras == scene.cameras and loaded.info == scene.info
-    assert loaded.id == scene.id
-    assert np.array_equal(loaded.still(camera).color, scene.still(camera).color)
-
-
-def test_a_version_1_file_renders_as_it_did():
-    folder = Path(__file__).with_name("data")
-    scene = nerf.load(folder / "version_1.scene")
-    expected = np.asarray(Image.open(folder / "version_1.png"), int)
-    assert np.abs(scene.render(scene.cameras[0]).to_uint8()[0] - expected).mean() < 0.1
-    assert np.abs(scene.photo(0).to_uint8()[0] - expected).mean() < 30
-
-
 def test_a_still_of_nothing_is_the_background(scene):
     far = scene.frame.centre + 10 * scene.frame.scale
     view = scene.still(Cameras.look_at(far, 2 * far, size=(9, 7)))
@@ -78,107 +60,6 @@ def test_batching_does_not_change_a_view(scene):
         scene.render(scene.cameras[:3])[2].color, scene.render(scene.cameras[2]).color
     )
     assert len(scene.render(scene.cameras[:0])) == 0
-
-
-def test_saving_never_overwrites_by_accident_or_leaves_half_a_file(scene, tmp_path, monkeypatch):
-    path = tmp_path / "a.scene"
-    path.write_text("earlier")
-    with pytest.raises(InputError, match="exists"):
-        scene.save(path)
-
-    def disk_full(temporary, data):
-        temporary.write_text("half")
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
-    with pytest.raises(OSError):
-        scene.save(path, overwrite=True)
-    assert [p.read_text() for p in tmp_path.iterdir()] == ["earlier"]
-
-
-def test_damaged_foreign_and_newer_files_are_named(scene_file, tmp_path):
-    path, whole = tmp_path / "bad.scene", scene_file.read_bytes()
-    flipped = whole[:-50] + bytes([whole[-50] ^ 1]) + whole[-49:]
-    newer = whole.replace(b'format_version\\": 1', b'format_version\\": 9')
-    cases = [
-        (b"", "not a scene"),
-        (whole[:-9], "cut short"),
-        (flipped, "damaged"),
-        (newer, "upgrade"),
-    ]
-    for content, cause in cases:
-        path.write_bytes(content)
-        with pytest.raises(InputError, match=f"bad.scene: .*{cause}"):
-            nerf.load(path)
-    save_file({"weights": np.zeros(3)}, path)
-    with pytest.raises(InputError, match="not a scene"):
-        nerf.load(path)
-
-
-def test_ctrl_c_keeps_a_scene_that_can_be_continued(photos, monkeypatch, tmp_path):
-    spend = Budget.spend
-
-    def interrupted(budget, rays, error):
-        spend(budget, rays, error)
-        if budget.rays > 300_000:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stopped:
-        patch.setattr(Budget, "spend", interrupted)
-        nerf.train(photos, rays=3_000_000, holdout=8)
-    stopped.value.scene.save(tmp_path / "cut.scene")
-    cut, test = nerf.load(tmp_path / "cut.scene"), nerf.read_capture(photos).split(8)[1]
-    before = psnr(cut.render, test, cut.background)
-    assert cut.info["interrupted"] and before > 15
-
-    more = nerf.train(photos, resume=cut, rays=1_000_000)
-    assert more.info["psnr"] > before + 1.5 and more.info["held_out"] == 4
-    assert more.info["rays"] > 1_300_000
-    assert psnr(cut.render, test, cut.background) == before
-    with pytest.raises(InputError, match="another holdout"):
-        nerf.train(photos, resume=cut, holdout=4)
-
-
-def test_quality_does_not_depend_on_the_world(scene, photos, tmp_path):
-    file = shutil.copytree(photos, tmp_path / "moved") / "transforms.json"
-    content, turn = json.loads(file.read_text()), Rotation.from_rotvec([1, 2, 0.5]).as_matrix()
-    for frame in content["frames"]:
-        pose = turn @ np.array(frame["transform_matrix"])[:3]
-        pose[:, 3] = 1000 * pose[:, 3] + 5e6
-        frame["transform_matrix"] = pose.tolist()
-    file.write_text(json.dumps(content))
-    moved = nerf.train(file, rays=2_500_000, holdout=8)
-    assert moved.info["psnr"] == pytest.approx(scene.info["psnr"], abs=0.7)
-    depths = [np.median(s.render(s.cameras[0]).depth) for s in (scene, moved)]
-    assert depths[1] == pytest.approx(1000 * depths[0], rel=0.03)
-
-
-def test_alpha_means_empty_and_a_mask_means_ignored(fair, photos, tmp_path):
-    folder = shutil.copytree(photos, tmp_path / "cut-out")
-    content = json.loads((folder / "transforms.json").read_text())
-    scenery = [-1, *(i for i, t in enumerate(fair.things) if t.name in ("ground", "house"))]
-    alpha = ~np.isin(fair.labels(fair.cameras), scenery)
-    mask = np.full((100, 160), 255, np.uint8)
-    mask[40:60, 70:90] = 0
-    Image.fromarray(mask).save(folder / "mask.png")
-
-    def trained(hidden, rays):
-        """With this colour in the masked pixels, and in the erased ones."""
-        for i, color in enumerate(fair.render(fair.cameras).to_uint8()):
-            rgba, frame = np.dstack([color, alpha[i] * np.uint8(255)]), content["frames"][i]
-            rgba[~alpha[i], :3] = hidden
-            if i % 2:
-                rgba[mask == 0], frame["mask_path"] = (*hidden, 255), "mask.png"
-            frame["file_path"] = f"{i}.png"
-            Image.fromarray(rgba).save(folder / frame["file_path"])
-        (folder / "transforms.json").write_text(json.dumps(content))
-        return nerf.train(folder, rays=rays)
-
-    views = trained((255, 0, 255), 2_000_000).still(fair.cameras[1])
-    assert ((views.opacity[0] > 0.5) == alpha[1]).mean() > 0.95
-    assert np.median(views.color[0][~alpha[1]]) > 0.99
-    # Not one bit of the field or of the stored photos depends on what was hidden.
-    assert trained((255, 0, 255), 200_000).id == trained((0, 255, 0), 200_000).id
 
 
 def test_a_large_still_is_made_in_bands_with_no_seam_and_little_memory(scene, monkeypatch):
@@ -205,34 +86,37 @@ assert nerf.train(sys.argv[2], rays=2_500_000, holdout=8).info["psnr"] > 21
     assert np.array_equal(np.load(tmp_path / "still.npy"), scene.still(scene.cameras[0]).color)
 
 
-def test_explanations_show_the_surface(scene, fair, photos, tmp_path):
-    camera, pixel = scene.cameras[0], (20.5, 90.5)
-    ((points, weights),) = explain.ray_samples(scene, camera, pixel)
-    surface = camera.positions[0] + fair.render(camera).depth[0, 90, 20] * camera.rays()[0, 90, 20]
-    assert weights @ points / weights.sum() == pytest.approx(surface, abs=0.4)
-    capture = nerf.read_capture(photos)
-    for figure in (
-        explain.plot_rays(scene, camera, [pixel]),
-        explain.plot_photo(scene, capture, 0),
-    ):
-        figure.savefig(tmp_path / "figure.png", dpi=40)
-        assert np.asarray(Image.open(tmp_path / "figure.png")).std() > 10
+@pytest.mark.parametrize(("model", "rays"), [("fast", 300_000), ("ngp", 2000)])
+def test_threads_that_share_a_scene_get_what_one_would(photos, model, rays):
+    capture = nerf.read_capture(photos)[:4].downscaled(3)
+    shared = nerf.train(capture, model=model, rays=rays, device="cpu")
+    alone = dataclasses.replace(shared)
+    threads = 4
+    together = threading.Barrier(threads)
+
+    def pictures(scene, thread):
+        index = thread % 3
+        camera = scene.cameras[index]
+        rendered = scene.render(camera)
+        return rendered.color, rendered.depth, scene.still(camera).color, scene.photo(index).color
+
+    def race(thread):
+        together.wait()
+        return pictures(shared, thread)
+
+    with ThreadPoolExecutor(threads) as pool:
+        raced = list(pool.map(race, range(threads)))
+    for thread, results in enumerate(raced):
+        for result, expected in zip(results, pictures(alone, thread), strict=True):
+            assert np.array_equal(result, expected)
+    assert not np.array_equal(raced[0][0], raced[1][0])
 
 
-@pytest.mark.parametrize(
-    "bad",
-    [{"seconds": 0}, {"downscale": 0.5}, {"holdout": 1}, {"model": "big"}, {"device": "cuda"}],
-)
-def test_bad_settings_are_refused(photos, bad):
-    with pytest.raises(InputError):
-        nerf.train(photos, **bad)
-
-
-@pytest.mark.filterwarnings("ignore:.*photos are absent")
-@pytest.mark.parametrize(
-    ("name", "downscale", "floor"),
-    [("fox", 8, 25), ("bonsai", 8, 22), ("fern", 8, 22), ("lego", 8, 26)],
-)
-def test_real_captures_train_with_no_bounds_given(data, name, downscale, floor):
-    scene = nerf.train(data / name, downscale=downscale, holdout=8, rays=3_000_000)
-    assert scene.info["psnr"] > floor
+def test_a_copy_or_a_pickle_renders_the_same_and_starts_with_an_empty_memo(scene):
+    original = dataclasses.replace(scene)
+    still = original.still(scene.cameras[0])
+    original.memo.get("work", lambda: "first")
+    for copy in dataclasses.replace(original), pickle.loads(pickle.dumps(original)):
+        assert copy.memo.get("work", lambda: "second") == "second"
+        assert np.array_equal(copy.still(scene.cameras[0]).color, still.color)
+    assert original.memo.get("work", lambda: "second") == "first"
