@@ -15,7 +15,12 @@ class TellError(ValueError):
 
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Say which extra to install if an import fails."""
+    """Turn a failed import in the block into an InputError that says what to install.
+
+    Args:
+        extra: the name of the package's extra that has the module.
+        purpose: what needs it, which starts the message.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
@@ -26,7 +31,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 
 @contextmanager
 def blame(where: str) -> Iterator[None]:
-    """Start the message of what reading or decoding a file raises with `where`, as an InputError.
+    """Turn an error from reading or decoding a file into an InputError that starts with `where`.
 
     A TypeError, a LookupError and the like pass through, since they are faults of this program.
     Readers check the types in a file themselves: see `fields`.
@@ -37,4 +42,5 @@ def blame(where: str) -> Iterator[None]:
         cause = f"it is not valid JSON: {error}" if error.doc.strip() else "it is empty"
         raise InputError(f"{where}: {cause}") from error
     except (OSError, ValueError, EOFError, RecursionError) as error:
-        raise InputError(f"{where}: {getattr(error, 'strerror', None) or error}") from error
+        cause = getattr(error, "strerror", None) or str(error)  # `strerror` leaves the path out
+        raise InputError(f"{where}: {cause}") from error

@@ -1,4 +1,4 @@
-"""Taking values from a user's JSON, with errors that name the field."""
+"""Taking values from a user's JSON, with errors that name the field. A null counts as absent."""
 
 from __future__ import annotations
 
@@ -16,41 +16,67 @@ _KINDS = {list: "a list", dict: "an object", str: "text", int: "a whole number"}
 def numbers(
     holder: dict[str, Any], name: str, *shapes: tuple[int, ...], default: Any = None
 ) -> NDArray[np.float64]:
-    """A field as an array of finite floats, with one of `shapes`."""
-    value = _present(holder, name, default)
+    """Return a field as an array of finite floats, or raise InputError.
+
+    Args:
+        holder: the JSON object.
+        name: the field's key.
+        shapes: the shapes that it may have. An error mentions the first.
+        default: stands in for an absent field. If None, the field is required.
+    """
+    value = _value_of(holder, name, default)
     try:
         array = np.array(value, float)
     except (TypeError, ValueError, OverflowError):
-        array = np.array(np.nan)
-    if array.shape not in shapes or not np.isfinite(array).all():
+        array = None
+    if array is None or array.shape not in shapes or not np.isfinite(array).all():
         sides = "x".join(map(str, shapes[0]))
-        wanted = f"{sides} finite numbers" if sides else "a finite number"
-        raise InputError(f'"{name}" must be {wanted}, not {reprlib.repr(value)}')
+        expected = f"{sides} finite numbers" if sides else "a finite number"
+        raise InputError(f'"{name}" must be {expected}, not {reprlib.repr(value)}')
     return array
 
 
 def number(holder: dict[str, Any], name: str, default: float | None = None) -> float:
-    """A field as one finite float."""
+    """Return a field as one finite float, or raise InputError.
+
+    Args:
+        holder: the JSON object.
+        name: the field's key.
+        default: stands in for an absent field. If None, the field is required.
+    """
     return float(numbers(holder, name, (), default=default))
 
 
 def typed(holder: dict[str, Any], name: str, kind: type, default: Any = None) -> Any:
-    """A field that is a list, a dict, a str or an int."""
-    if not isinstance(value := _present(holder, name, default), kind):
+    """Return a field that has a given type, or raise InputError.
+
+    Args:
+        holder: the JSON object.
+        name: the field's key.
+        kind: list, dict, str or int.
+        default: stands in for an absent field. If None, the field is required.
+    """
+    value = _value_of(holder, name, default)
+    if not isinstance(value, kind):
         raise InputError(f'"{name}" must be {_KINDS[kind]}, not {reprlib.repr(value)}')
     return value
 
 
 def objects(values: Any, name: str) -> list[dict[str, Any]]:
-    """`values`, if they are a list with an object for each camera."""
+    """Return a file's list of cameras, or raise InputError unless it is one or more objects.
+
+    Args:
+        values: what the file holds there.
+        name: what the error calls the list.
+    """
     if not (values and isinstance(values, list) and all(isinstance(v, dict) for v in values)):
         raise InputError(f"it has no {name} list with an object for each camera")
     return values
 
 
-def _present(holder: dict[str, Any], name: str, default: Any) -> Any:
-    """A null counts as absent."""
-    value = default if holder.get(name) is None else holder[name]
-    if value is None:
+def _value_of(holder: dict[str, Any], name: str, default: Any) -> Any:
+    if holder.get(name) is not None:
+        return holder[name]
+    if default is None:
         raise InputError(f'"{name}" is missing')
-    return value
+    return default

@@ -1,4 +1,4 @@
-"""Telling whether kept work is the work that is wanted now.
+"""Digests, which tell whether stored work was made from the same data and code.
 
 Data is named by `digest`, and so is this project's own code, through `code_of`. A user's code can
 depend on anything at all, so it is never hashed: `replay` repeats a little of what it did.
@@ -15,21 +15,24 @@ from typing import Any
 
 import numpy as np
 
-LENGTH = 32  # of a digest, in hexadecimal digits
+_LENGTH = 32  # of a digest, in hexadecimal digits
 
 
 def digest(*parts: Any) -> str:
-    """A name for plain data: numbers, text, bytes, arrays, and lists and dicts of those.
+    """Return a hash of plain data, in hexadecimal. Cache keys and logs rely on its value.
 
-    A Path stands for that file as it is now: its place, size and time of change.
+    Args:
+        parts: None, numbers, text, bytes, arrays, paths, and lists and dicts of those. A Path
+            stands for that file as it is now: its place, size and time of change.
     """
     total = hashlib.sha256()
     for piece in _pieces(parts):
         total.update(piece)
-    return total.hexdigest()[:LENGTH]
+    return total.hexdigest()[:_LENGTH]
 
 
 def _pieces(part: Any) -> Iterator[bytes | memoryview]:
+    """Yield the bytes to hash, with the shapes and lengths that keep different data apart."""
     match part:
         case None | bool() | int() | float() | str() | bytes():
             yield f"{part!r},".encode()
@@ -53,11 +56,20 @@ def _pieces(part: Any) -> Iterator[bytes | memoryview]:
 
 @cache
 def code_of(*packages: str) -> str:
-    """A digest of the source of some of this project's packages, which must be imported."""
-    folders = [Path(sys.modules[package].__path__[0]) for package in packages]
-    return digest([file.read_bytes() for each in folders for file in sorted(each.rglob("*.py"))])
+    """Return a digest of the source of the named `packages`, which must have been imported."""
+    sources = []
+    for package in packages:
+        folder = Path(sys.modules[package].__path__[0])
+        sources += [file.read_bytes() for file in sorted(folder.rglob("*.py"))]
+    return digest(sources)
 
 
 def other_scene(kept: object, now: str | None) -> bool:
-    """Whether a stored scene id rules out a scene. One that is no digest says nothing."""
-    return isinstance(kept, str) and len(kept) == LENGTH and now not in (None, kept)
+    """Return whether a stored scene id is known to be that of another scene.
+
+    Args:
+        kept: the id that a file holds. One that is not a digest proves nothing.
+        now: the id of the scene at hand. None proves nothing.
+    """
+    is_digest = isinstance(kept, str) and len(kept) == _LENGTH
+    return is_digest and now is not None and now != kept

@@ -7,7 +7,7 @@ from numba import njit
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`njit`, with the machine code cached on disk if Numba has somewhere to put it."""
+    """Return `njit(**options)`, caching the machine code on disk if there is a place for it."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:

@@ -7,25 +7,26 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+# Windows has no SIGHUP.
 _KILLS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold those signals back until the block ends, so that none loses what is being saved."""
-    held = list[int]()
+    """Hold SIGINT, SIGTERM and SIGHUP back until the block ends, so that a save can finish."""
+    received: list[int] = []
     try:
-        with _handling([signal.SIGINT, *_KILLS], lambda number, _: held.append(number)):
+        with _handling([signal.SIGINT, *_KILLS], lambda number, _: received.append(number)):
             yield
     finally:
-        if held:
-            signal.raise_signal(held[0])
+        if received:
+            signal.raise_signal(received[0])
 
 
 @contextmanager
 def kills_interrupt() -> Iterator[None]:
     """Make SIGTERM and SIGHUP raise KeyboardInterrupt. On exit, the process still dies of them."""
-    received = list[int]()
+    received: list[int] = []
 
     def interrupt(number: int, _: Any) -> None:
         received.append(number)
@@ -44,14 +45,19 @@ def kills_interrupt() -> Iterator[None]:
 
 @contextmanager
 def _handling(numbers: Iterable[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
-    """Signals reach the main thread alone. One that is ignored, as under nohup, stays so."""
-    main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in numbers if main}
-    before = {number: old for number, old in before.items() if old not in (signal.SIG_IGN, None)}
+    """Give some signals to `handler` during the block."""
+    previous = {number: signal.getsignal(number) for number in numbers if _can_handle(number)}
     try:
-        for number in before:
+        for number in previous:
             signal.signal(number, handler)
         yield
     finally:
-        for number, old in before.items():
-            signal.signal(number, old)
+        for number, old_handler in previous.items():
+            signal.signal(number, old_handler)
+
+
+def _can_handle(number: int) -> bool:
+    if threading.current_thread() is not threading.main_thread():
+        return False  # signals reach the main thread alone
+    # An ignored signal, as under nohup, stays so. None is a handler that Python cannot put back.
+    return signal.getsignal(number) not in (signal.SIG_IGN, None)
