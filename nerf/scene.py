@@ -15,9 +15,9 @@ from nerf.fitting.frame import Frame
 from nerf.fitting.rays import Rays
 from nerf.stills.photos import Photos
 from nerf.stills.sharpening import Stills
-from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.cameras import Array, Cameras, check_size
 from scene_search.geometry.worlds import Worlds
-from scene_search.protocols.views import Views, check_size
+from scene_search.protocols.views import Views
 from scene_search.support.identity import digest
 
 

@@ -16,10 +16,10 @@ from nerf.splats.packed import read_splat, read_spz
 from nerf.splats.ply import read_ply
 from nerf.splats.raster import Rasteriser
 from nerf.splats.viewpoints import find_up, viewpoints
-from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.geometry.cameras import Array, Cameras, check_size, unit
 from scene_search.geometry.up import estimate_up
 from scene_search.geometry.worlds import Worlds
-from scene_search.protocols.views import Views, check_size
+from scene_search.protocols.views import Views
 from scene_search.support.errors import InputError, blame
 
 _READERS: dict[str, Callable[[Path], Gaussians]] = {

@@ -16,7 +16,7 @@ from scene_search.bench.runs import Task, figures_of, run
 from scene_search.bench.tables import Benchmark
 from scene_search.engine.replay import FORMAT_VERSION
 from scene_search.io.files import atomic, check_free, locked, write_text
-from scene_search.strategies import Factory, describe_strategy, find_strategy, hints_for
+from scene_search.strategies.names import Factory, describe_strategy, find_strategy, hints_for
 from scene_search.support.errors import InputError
 from scene_search.support.identity import code_of, digest
 from scene_search.support.progress import Tracker

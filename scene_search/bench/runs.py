@@ -24,7 +24,7 @@ from scene_search.engine.workers import Recipe, built, once
 from scene_search.geometry.cameras import Cameras
 from scene_search.protocols.scorer import Criterion, ScorerLike
 from scene_search.protocols.views import Renderer, render
-from scene_search.strategies import Factory, make_strategy
+from scene_search.strategies.names import Factory, make_strategy
 from scene_search.support.identity import digest
 
 Run = dict[str, Any]

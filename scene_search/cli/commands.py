@@ -23,7 +23,7 @@ from scene_search.cli.opening import open_scene, posed, reframed
 from scene_search.cli.render import render as render
 from scene_search.io.transforms import read_frames, read_still
 from scene_search.report.folder import logging_in
-from scene_search.strategies import find_strategy
+from scene_search.strategies.names import find_strategy
 from scene_search.support.errors import blame
 from scene_search.support.identity import other_scene
 from scene_search.tours import filming

@@ -21,7 +21,7 @@ from scene_search.protocols.coverage import Coverage
 from scene_search.protocols.scorer import ScorerLike, as_scorer
 from scene_search.protocols.survey import Lead, Survey
 from scene_search.protocols.views import Renderer
-from scene_search.strategies import Factory, describe_strategy, make_strategy
+from scene_search.strategies.names import Factory, describe_strategy, make_strategy
 from scene_search.support.errors import InputError
 from scene_search.support.progress import Tracker
 
@@ -80,7 +80,7 @@ class Problem:
         self.hinted = _interleaved(self.scorer.leads)
         if space is None and len(self.hinted):
             fixed = {name: shot[name] for name in ("zoom", "roll") if name in shot}
-            base = base.holding(self.hinted).with_ranges(**fixed)
+            base = base.extended_to(self.hinted).with_ranges(**fixed)
         self.evaluate = Evaluator(scene, self.scorer, trust=trust, coverage=coverage)
         self.scene, self.space, self.budget, self.raw = scene, base, budget, raw
         self.progress, self.start = progress, list[Record]()

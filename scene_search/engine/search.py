@@ -17,7 +17,7 @@ from scene_search.engine.workers import Recipe, Remote, built
 from scene_search.geometry.space import PoseSpace, Range
 from scene_search.protocols.scorer import ScorerLike
 from scene_search.protocols.views import Renderer
-from scene_search.strategies import Factory, find_strategy
+from scene_search.strategies.names import Factory, find_strategy
 from scene_search.support.errors import InputError
 
 

@@ -12,15 +12,8 @@ from numpy.typing import ArrayLike
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.support.errors import InputError
 
-MAX_PIXELS = 100_000_000
 BAND_PIXELS = 1 << 21  # a larger picture is worked on a band at a time, to bound the memory
 _SCORED_PIXELS = 3840 * 2160
-
-
-def check_size(width: int, height: int) -> None:
-    """Refuse a view that is too large to render."""
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
 
 
 def bands(height: int, width: int) -> list[slice]:

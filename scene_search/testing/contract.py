@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.geometry.space import PoseSpace
 from scene_search.protocols.strategy import Candidates, Strategy
-from scene_search.strategies import GRS, Factory, make_strategy
+from scene_search.strategies import GRS
+from scene_search.strategies.names import Factory, make_strategy
 from scene_search.testing import generators
 
 _BATCH, _ROUNDS = 6, 4

@@ -66,7 +66,7 @@ class _Planner:
         shot = {"up": getattr(scene, "up", None), "size": views.shape[::-1]}
         plain = PoseSpace.around(photos, **shot)  # type: ignore[arg-type]
         poses, circle = Cameras.concatenate([views, plain.level(photos)]), (-180.0, 180.0)
-        self.space = plain.holding(poses).with_ranges(yaw=circle, roll=circle)
+        self.space = plain.extended_to(poses).with_ranges(yaw=circle, roll=circle)
         self._scene, self._coverage, self._count = scene, coverage, len(views)
         self.nodes = self.space.points(poses)
         spread = np.linalg.norm(poses.positions - poses.positions.mean(axis=0), axis=1).mean() or 1

@@ -16,7 +16,7 @@ from scene_search import (
     TellError,
     search,
 )
-from scene_search.strategies import make_strategy
+from scene_search.strategies.names import make_strategy
 from scene_search.testing import check_strategy
 
 OPTIMISERS = ["NGOpt", "NgIohTuned", "CMA", "TwoPointsDE", "PSO", "OnePlusOne", "Cobyla"]
