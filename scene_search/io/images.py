@@ -16,10 +16,14 @@ from PIL import Image, ImageCms, ImageFile
 from scene_search.geometry.cameras import Array
 from scene_search.support.errors import InputError, blame, needs_extra
 
+_LOSSLESS_FORMATS = ("PNG", "TIFF", "BMP", "GIF")
+_FLOAT_RANGE = (-0.05, 1.5)  # chosen by hand: what floats that are meant to run from 0 to 1 reach
+_SENSOR_LEVELS = 1 << 12  # a 16-bit file that stays below this holds a sensor's bits, unscaled
+
 
 @contextmanager
 def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
-    """Whatever goes wrong inside the block is an InputError that names the file."""
+    """Open the image at `path`. A fault of the file, in the block too, raises InputError."""
     if path.suffix.lower() in (".heic", ".heif"):
         with needs_extra("capture", f"reading {path.name}"):
             import pillow_heif
@@ -31,34 +35,42 @@ def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
         except (Image.DecompressionBombError, SyntaxError) as error:
             raise InputError(str(error)) from error
         except TypeError as error:  # Pillow's, for some damaged TIFFs, and not ours
-            if Path(traceback.extract_tb(error.__traceback__)[-1].filename).parent.name != "PIL":
+            raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+            if raised_in.parent.name != "PIL":
                 raise
             raise InputError(f"it is damaged ({error})") from error
 
 
 def to_srgb(image: Image.Image) -> Image.Image:
-    """As 8-bit RGB or, if it has transparency, RGBA. Phones save in the wider Display P3."""
+    """Return `image` as 8-bit sRGB, with an alpha channel if it has transparency.
+
+    Its colour profile is applied, since phones save in the wider Display P3.
+    """
     profile = image.info.get("icc_profile")
-    deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    has_16_bits = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
     if image.mode == "F" or image.mode.startswith("I"):  # which convert() would clip
         image = Image.fromarray(_grey_levels(np.asarray(image)))
-    elif deep:  # Pillow keeps the upper byte of 16-bit colour
+    elif has_16_bits:  # Pillow keeps the upper byte of 16-bit colour
         _check_depth(256 * int(np.asarray(image.convert("RGB")).max()))
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    transform = _transform(profile, image.mode) if profile else None
+    transform = _profile_to_srgb(profile, image.mode) if profile else None
     return transform.apply(image) if transform else image
 
 
 def ignored_by(mask: Image.Image, *, painted: bool) -> Array:
-    """(H, W) bool: the pixels that a mask removes, which are its black or transparent ones.
+    """Return (H, W) whether a mask removes each pixel, as it does its black or transparent ones.
 
     Args:
-        painted: it has the opposite sense, and removes whatever is drawn on it.
+        mask: the open image.
+        painted: whether it has the opposite sense, and removes whatever is drawn on it.
     """
-    lossy = mask.format not in ("PNG", "TIFF", "BMP", "GIF")
     rgba = np.asarray(mask.convert("RGBA"))
-    level, alpha = rgba[..., :3].max(axis=-1), rgba[..., 3]
-    lit, drawn = level > (level.max() // 2 if lossy else 0), alpha > 0
+    level = rgba[..., :3].max(axis=-1)
+    alpha = rgba[..., 3]
+    # Lossy compression lifts black a little.
+    brightest_black = 0 if mask.format in _LOSSLESS_FORMATS else level.max() // 2
+    lit = level > brightest_black
+    drawn = alpha > 0
     only_black = drawn.any() and not drawn.all() and not lit[drawn].any()
     if painted:
         return drawn if only_black else drawn & lit
@@ -71,10 +83,11 @@ def ignored_by(mask: Image.Image, *, painted: bool) -> Array:
 
 
 def _grey_levels(values: Array) -> Array:
-    """uint8, from floats that run to 1 or integers that run to 65,535."""
-    low, high = values.min(), values.max()
+    """Return uint8 levels, from floats that run to 1 or integers that run to 65,535."""
+    low = values.min()
+    high = values.max()
     if values.dtype.kind == "f":
-        if not -0.05 <= low <= high <= 1.5:
+        if not _FLOAT_RANGE[0] <= low <= high <= _FLOAT_RANGE[1]:
             raise InputError(
                 f"its floating-point pixels run from {low:.3g} to {high:.3g}, not from 0 to 1; "
                 "export it with 8 or 16 bits"
@@ -87,8 +100,8 @@ def _grey_levels(values: Array) -> Array:
 
 
 def _check_depth(highest: int) -> None:
-    """A file does not say whether it is very dark, or a sensor's 10 or 12 bits left unscaled."""
-    if 0 < highest < 4096:
+    """Refuse a 16-bit file that could be either very dark or a sensor's bits left unscaled."""
+    if 0 < highest < _SENSOR_LEVELS:
         raise InputError(
             f"it uses only {highest.bit_length()} of its 16 bits, and would read as nearly black; "
             "scale its levels to 65,535, or export it with 8 bits"
@@ -96,7 +109,8 @@ def _check_depth(highest: int) -> None:
 
 
 @lru_cache(maxsize=8)
-def _transform(profile: bytes, mode: str) -> Any:
+def _profile_to_srgb(profile: bytes, mode: str) -> Any:
+    """Return the transform from an ICC profile; None if it is sRGB already, or cannot be used."""
     with suppress(ImageCms.PyCMSError):  # the profile of a grey or CMYK file
         if "srgb" not in ImageCms.getProfileDescription(io.BytesIO(profile)).lower():
             return ImageCms.buildTransform(

@@ -18,15 +18,21 @@ from scene_search.support.fields import number, numbers, objects, typed
 
 Frame = dict[str, Any]
 
-MAX_FILE_BYTES = 200_000_000
+# Chosen by hand.
+_MAX_FILE_BYTES = 200_000_000
+_ASPECT_SLACK_PIXELS = 1.5  # how far rounding may have moved each side of a downscaled photo
+_ASPECT_SLACK_SHARE = 0.005
+_MOST_STRETCH = 1.05  # between the longest and shortest axis of a pose that counts as a rotation
+
 _COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")
-_LENS_KEYS = {
-    *("fl_x", "fl_y", "x_fov", "y_fov", "camera_angle_x", "camera_angle_y", "cx", "cy", "w", "h"),
-    *("distortion_params", "is_fisheye", "camera_model", *_COEFFICIENTS),
-}
 _FOCAL_KEYS = {"fl_x", "fl_y", "x_fov", "y_fov", "camera_angle_x", "camera_angle_y"}
-_OTHER_LENSES = {"latlong", "equirectangular", "orthographic", "ftheta_p0"}
-_PERSPECTIVE = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
+_UNSUPPORTED_LENS_KEYS = {"latlong", "equirectangular", "orthographic", "ftheta_p0"}
+_LENS_KEYS = (
+    {"w", "h", "cx", "cy", "distortion_params", "is_fisheye", "camera_model", *_COEFFICIENTS}
+    | _FOCAL_KEYS
+    | _UNSUPPORTED_LENS_KEYS
+)
+_MODELS = ("OPENCV", "OPENCV_FISHEYE", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
 # A JSON string, which is kept, or a comment, which instant-ngp allows.
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -34,9 +40,10 @@ _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 def read_cameras(
     path: str | Path, default_size: Callable[[Frame], tuple[int, int]] | None = None
 ) -> Cameras:
-    """The cameras of a `transforms.json` or `result.json`, in the order of its frames.
+    """Read the cameras of a `transforms.json` or `result.json`, in the order of its frames.
 
     Args:
+        path: the file.
         default_size: gives (width, height) for a frame that states none, as in Blender's files.
     """
     _, frames = read_frames(Path(path).expanduser())
@@ -49,8 +56,15 @@ def read_cameras(
 
 
 def read_still(view: Path) -> tuple[Cameras, Array | None]:
-    """The camera of a still in a result folder, and the centre of any found thing that it shows."""
-    listing = view.with_name("result.json") if view.name else view
+    """Read what a result folder says of one of its stills.
+
+    Args:
+        view: the still's file, such as run/view_01.png.
+
+    Returns:
+        Its camera, and the (3,) centre of the found thing that it shows, if there is one.
+    """
+    listing = view.parent / "result.json"
     if not (re.fullmatch(r"view_\d+\.png", view.name) and listing.is_file()):
         raise InputError(f"{view} is not a view in a result folder, such as run/view_01.png")
     top, frames = read_frames(listing)
@@ -58,145 +72,131 @@ def read_still(view: Path) -> tuple[Cameras, Array | None]:
         frame = next((frame for frame in frames if frame.get("file_path") == view.name), None)
         if frame is None:
             raise InputError(f"it does not list {view.name}")
-        things = dict(enumerate(typed(top, "found", list, [])))
-        thing = things.get(typed(frame, "found", int, -1))
-        centre = numbers(thing, "centre", (3,)) if isinstance(thing, dict) else None
+        things = typed(top, "found", list, [])
+        index = typed(frame, "found", int, -1)
+        centre = None
+        if 0 <= index < len(things) and isinstance(things[index], dict):
+            centre = numbers(things[index], "centre", (3,))
         return frame_camera(frame), centre
 
 
 def read_json(path: Path) -> Any:
-    """A JSON file, which may have comments."""
+    """Read the JSON file at `path`, which may have comments, or raise InputError."""
     with blame(str(path)):
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
-        return json.loads(_COMMENT.sub(r"\1", path.read_text(encoding="utf-8-sig")))
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InputError(f"larger than the limit of {_MAX_FILE_BYTES // 10**6} MB")
+        text = path.read_text(encoding="utf-8-sig")
+        return json.loads(_COMMENT.sub(r"\1", text))
 
 
 def read_frames(path: Path) -> tuple[Frame, list[Frame]]:
-    """A file's top level, and its frames with the top level's lens settings filled in."""
+    """Read the top level of the file at `path`, and its frames with the top level's lens filled in.
+
+    Where a frame and the top level disagree, the frame wins, except in nerfstudio's dialect.
+    """
     top = read_json(path)
     with blame(str(path)):
-        frames = top.get("frames") if isinstance(top, dict) else None
-        if frames == [] and top.get("status") == "not_found":
-            raise InputError("that search found nothing, so it has no cameras")
-        frames = objects(frames, '"frames"')
-        frames = frames[: typed(top, "n_frames", int, len(frames))]
-        if not frames:
-            raise InputError('"n_frames" leaves no frames')
-    shared = {key: top[key] for key in (_LENS_KEYS | _OTHER_LENSES) & top.keys()}
-    nerfstudio = "camera_model" in top and not {"aabb_scale", "camera_angle_x"} & top.keys()
-    if nerfstudio:
-        clashes = sorted({k for f in frames for k in shared if f.get(k, shared[k]) != shared[k]})
-        if clashes:
-            warnings.warn(
-                f"{path}: the top level and the frames disagree on {', '.join(clashes)}; "
-                "the top level is used, as in nerfstudio",
-                stacklevel=2,
-            )
+        frames = _listed_frames(top)
+    shared = {key: top[key] for key in _LENS_KEYS & top.keys()}
+    is_nerfstudio = "camera_model" in top and not {"aabb_scale", "camera_angle_x"} & top.keys()
+    if is_nerfstudio:
+        _warn_of_clashes(path, shared, frames)
         return top, [frame | shared for frame in frames]
-    lens_only = {key: value for key, value in shared.items() if key not in _FOCAL_KEYS}
-    merged = []
-    for frame in frames:  # a frame's focal length beats the top level's, however each is stated
-        own = _FOCAL_KEYS & frame.keys()
-        merged.append((lens_only if own else shared) | frame)
-    return top, merged
+    return top, [_with_defaults(frame, shared) for frame in frames]
+
+
+def _listed_frames(top: Any) -> list[Frame]:
+    listed = top.get("frames") if isinstance(top, dict) else None
+    if listed == [] and top.get("status") == "not_found":
+        raise InputError("that search found nothing, so it has no cameras")
+    frames = objects(listed, '"frames"')
+    frames = frames[: typed(top, "n_frames", int, len(frames))]
+    if not frames:
+        raise InputError('"n_frames" leaves no frames')
+    return frames
+
+
+def _warn_of_clashes(path: Path, shared: Frame, frames: list[Frame]) -> None:
+    clashes = [
+        key
+        for key, value in shared.items()
+        if any(frame.get(key, value) != value for frame in frames)
+    ]
+    if clashes:
+        warnings.warn(
+            f"{path}: the top level and the frames disagree on {', '.join(sorted(clashes))}; "
+            "the top level is used, as in nerfstudio",
+            stacklevel=3,
+        )
+
+
+def _with_defaults(frame: Frame, shared: Frame) -> Frame:
+    """Fill a frame in. Its own focal length beats the shared one, however each is stated."""
+    if _FOCAL_KEYS & frame.keys():
+        shared = {key: value for key, value in shared.items() if key not in _FOCAL_KEYS}
+    return shared | frame
 
 
 def check_any_size_fits(frame: Frame) -> None:
-    """Raise InputError if a frame's lens is in the pixels of an image whose size it omits."""
+    """Raise InputError if the lens of `frame` is in the pixels of an image whose size it omits."""
     if {"fl_x", "fl_y", "cx", "cy"} & frame.keys() and not {"w", "h"} <= frame.keys():
         raise InputError('its full-size photo is absent, so "w" and "h" are needed beside "fl_x"')
 
 
 def stated_size(frame: Frame) -> tuple[int, int] | None:
-    """A frame's (width, height), if it has both."""
+    """Return the (width, height) of `frame`, or None unless it states both."""
     if not {"w", "h"} <= frame.keys():
         return None
-    width, height = (round(min(number(frame, side), 1e9)) for side in "wh")
+    # The cap keeps an absurd side within an integer array, for `Cameras` to refuse.
+    width = round(min(number(frame, "w"), 1e9))
+    height = round(min(number(frame, "h"), 1e9))
     if min(width, height) < 1:
         raise InputError(f'"w" and "h" must be positive, not {frame["w"]} and {frame["h"]}')
     return width, height
 
 
 def frame_camera(frame: Frame, image_size: tuple[int, int] | None = None) -> Cameras:
-    """One frame's camera, scaled to `image_size` if that is given."""
-    model = typed(frame, "camera_model", str, "OPENCV")
-    refused = _OTHER_LENSES & frame.keys() or {model} - {*_PERSPECTIVE, "OPENCV_FISHEYE"}
-    if refused:
-        raise InputError(f"the {refused.pop()} lens is not supported; undistort the photos first")
-    if not (size := stated_size(frame) or image_size):
+    """Return the camera of one frame.
+
+    Args:
+        frame: as `read_frames` gives it.
+        image_size: the (width, height) of its photo, to which the camera is scaled. By default,
+            the frame must state a size.
+    """
+    fisheye = _is_fisheye(frame)
+    size = stated_size(frame) or image_size
+    if not size:
         raise InputError('no image size: "w" and "h" are missing')
-    fx, fy = _focal(frame, "x", size[0]), _focal(frame, "y", size[1])
-    if fx is None and fy is None:
-        raise InputError('no focal length: give "fl_x" or "camera_angle_x"')
-    fisheye = model == "OPENCV_FISHEYE" or bool(frame.get("is_fisheye"))
-    distortion = np.array([number(frame, name, 0) for name in _COEFFICIENTS])
-    if frame.get("distortion_params"):
-        distortion = numbers(frame, "distortion_params", (6,))
-    pose = {"transform_matrix": frame.get("transform_matrix_start")} | frame
-    camera = Cameras(
-        rigid(numbers(pose, "transform_matrix", (4, 4), (3, 4))),
-        np.array([fy if fx is None else fx, fx if fy is None else fy]),
-        size,
-        (number(frame, "cx", size[0] / 2), number(frame, "cy", size[1] / 2)),
-        distortion * ([1, 1, 1, 1, 0, 0] if fisheye else 1),
-        fisheye,
-    )
+    focal = _focal_lengths(frame, size)
+    distortion = _distortion(frame, fisheye)
+    pose = _pose(frame)
+    principal = (number(frame, "cx", size[0] / 2), number(frame, "cy", size[1] / 2))
+    camera = Cameras(pose, focal, size, principal, distortion, fisheye)
     return fit_to_image(camera, image_size) if image_size else camera
 
 
-def fit_to_image(camera: Cameras, size: tuple[int, int]) -> Cameras:
-    """One camera scaled to a photo's real size, which may be a downscaled and rounded copy."""
-    (width, height), stated = size, camera.size[0]
-    if (
-        abs(width / stated[0] - height / stated[1])
-        > (1.5 / stated).sum() + 0.005 * width / stated[0]
-    ):
-        raise InputError(
-            f"the photo is {width}x{height} but its camera is {stated[0]}x{stated[1]}: "
-            "it was rotated or cropped after it was posed"
-        )
-    return camera.resized(size)
+def _is_fisheye(frame: Frame) -> bool:
+    """Tell a fisheye from a perspective lens, and raise InputError for any other kind."""
+    model = typed(frame, "camera_model", str, "OPENCV")
+    unsupported = sorted(_UNSUPPORTED_LENS_KEYS & frame.keys())
+    if model not in _MODELS:
+        unsupported.append(model)
+    if unsupported:
+        raise InputError(f"the {unsupported[0]} lens is not supported; undistort the photos first")
+    return model == "OPENCV_FISHEYE" or bool(frame.get("is_fisheye"))
 
 
-def rigid(matrix: Array) -> Array:
-    """A (3, 4) pose from a stored matrix, without any uniform scale baked into its axes."""
-    pose = np.array(matrix, float)
-    if pose.shape not in ((4, 4), (3, 4)) or not np.isfinite(pose).all():
-        raise InputError("the pose must be a 4x4 matrix of finite numbers")
-    if len(pose) == 4 and np.abs(pose[3, :3]).max() > 1e-4:
-        raise InputError("the pose's last row is not 0 0 0 1; is the matrix transposed?")
-    left, scales, right = np.linalg.svd(pose[:3, :3])
-    if np.linalg.det(pose[:3, :3]) <= 0 or scales[0] > 1.05 * scales[2]:
-        raise InputError("the pose is mirrored, sheared or flat, not a rotation and a position")
-    if np.abs(scales - 1).max() > 1e-9:
-        pose[:3, :3] = left @ right
-    return pose[:3]
+def _focal_lengths(frame: Frame, size: tuple[int, int]) -> Array:
+    """Return (2,) fx and fy. Either stands in for the other."""
+    fx = _focal_length(frame, "x", size[0])
+    fy = _focal_length(frame, "y", size[1])
+    stated = [focal for focal in (fx, fy) if focal is not None]
+    if not stated:
+        raise InputError('no focal length: give "fl_x" or "camera_angle_x"')
+    return np.array([stated[0], stated[-1]])
 
 
-def to_frames(cameras: Cameras) -> list[Frame]:
-    """Each camera as a frame that carries its own lens."""
-    frames = []
-    for camera in cameras:
-        lens = [*camera.focal[0].tolist(), *camera.principal[0].tolist(), *camera.size[0].tolist()]
-        frame: Frame = {"transform_matrix": camera.poses[0].tolist()}
-        frame |= zip(("fl_x", "fl_y", "cx", "cy", "w", "h"), lens, strict=True)
-        frame |= {k: v for k, v in zip(_COEFFICIENTS, camera.distortion[0], strict=True) if v}
-        frames.append(frame | {"is_fisheye": True} if camera.fisheye[0] else frame)
-    return frames
-
-
-def hoisted(frames: list[Frame], *groups: Sequence[str]) -> Frame:
-    """A whole file, with each group of keys at the top level if every frame agrees on it.
-
-    Tools disagree on whether a frame beats the top level, so nothing is stated in both.
-    """
-    same = (g for g in groups if all(f.get(k) == frames[0].get(k) for f in frames for k in g))
-    top = {key: frames[0][key] for group in same for key in group if key in frames[0]}
-    return top | {"frames": [{k: v for k, v in f.items() if k not in top} for f in frames]}
-
-
-def _focal(frame: Frame, axis: str, pixels: int) -> float | None:
+def _focal_length(frame: Frame, axis: str, pixels: int) -> float | None:
     if f"{axis}_fov" in frame:
         angle = math.radians(number(frame, f"{axis}_fov"))
     elif f"fl_{axis}" in frame:
@@ -206,5 +206,104 @@ def _focal(frame: Frame, axis: str, pixels: int) -> float | None:
     else:
         return None
     if not 1e-9 < angle < math.pi:
-        raise InputError("the field of view must lie between 0 and pi radians (180 degrees)")
+        raise InputError(
+            "the field of view must lie between 0 and pi radians (180 degrees), "
+            f"not {angle:g} radians"
+        )
     return pixels / (2 * math.tan(angle / 2))
+
+
+def _distortion(frame: Frame, fisheye: bool) -> Array:
+    coefficients = np.array([number(frame, name, 0) for name in _COEFFICIENTS])
+    if frame.get("distortion_params"):
+        coefficients = numbers(frame, "distortion_params", (6,))
+    if fisheye:
+        coefficients[4:] *= 0  # that model has no tangential terms
+    return coefficients
+
+
+def _pose(frame: Frame) -> Array:
+    """Return a frame's (3, 4) pose, or that at the start of its exposure if it has no other."""
+    frame = {"transform_matrix": frame.get("transform_matrix_start")} | frame
+    return rigid(numbers(frame, "transform_matrix", (4, 4), (3, 4)))
+
+
+def fit_to_image(camera: Cameras, size: tuple[int, int]) -> Cameras:
+    """Return a camera scaled to its photo, or raise InputError if their aspects differ.
+
+    Args:
+        camera: a batch of one.
+        size: the (width, height) of the photo, which may be a downscaled and rounded copy.
+    """
+    width, height = size
+    stated = camera.size[0]
+    mismatch = abs(width / stated[0] - height / stated[1])
+    slack = (_ASPECT_SLACK_PIXELS / stated).sum() + _ASPECT_SLACK_SHARE * width / stated[0]
+    if mismatch > slack:
+        raise InputError(
+            f"the photo is {width}x{height} but its camera is {stated[0]}x{stated[1]}: "
+            "it was rotated or cropped after it was posed"
+        )
+    return camera.resized(size)
+
+
+def rigid(matrix: Array) -> Array:
+    """Return the (3, 4) pose that a stored matrix stands for, or raise InputError.
+
+    Some tools bake a uniform scale into a pose's axes. The singular value decomposition gives the
+    nearest rotation, and its singular values tell such a scale from a shear.
+
+    Args:
+        matrix: (4, 4) or (3, 4), from the camera to the world.
+    """
+    pose = np.array(matrix, float)
+    if pose.shape not in ((4, 4), (3, 4)):
+        raise InputError(f"the pose must be a 4x4 matrix, not of shape {pose.shape}")
+    if not np.isfinite(pose).all():
+        raise InputError(f"the pose must be finite, but holds {pose[~np.isfinite(pose)][0]}")
+    if len(pose) == 4 and np.abs(pose[3, :3]).max() > 1e-4:
+        raise InputError("the pose's last row is not 0 0 0 1; is the matrix transposed?")
+    determinant = np.linalg.det(pose[:3, :3])
+    if determinant <= 0:
+        raise InputError(f"the pose is mirrored or flat: its determinant is {determinant:.3g}")
+    left, scales, right = np.linalg.svd(pose[:3, :3])
+    if scales[0] > _MOST_STRETCH * scales[2]:
+        raise InputError(f"the pose is sheared: it scales by {scales[2]:.3g} to {scales[0]:.3g}")
+    if np.abs(scales - 1).max() > 1e-9:
+        pose[:3, :3] = left @ right
+    return pose[:3]
+
+
+def to_frames(cameras: Cameras) -> list[Frame]:
+    """Return a frame for each of `cameras`, which carries its own lens."""
+    return [_to_frame(camera) for camera in cameras]
+
+
+def _to_frame(camera: Cameras) -> Frame:
+    frame: Frame = {"transform_matrix": camera.poses[0].tolist()}
+    frame["fl_x"], frame["fl_y"] = camera.focal[0].tolist()
+    frame["cx"], frame["cy"] = camera.principal[0].tolist()
+    frame["w"], frame["h"] = camera.size[0].tolist()
+    for name, coefficient in zip(_COEFFICIENTS, camera.distortion[0], strict=True):
+        if coefficient:
+            frame[name] = coefficient
+    if camera.fisheye[0]:
+        frame["is_fisheye"] = True
+    return frame
+
+
+def hoisted(frames: list[Frame], *groups: Sequence[str]) -> Frame:
+    """Return a whole file's content, with what all its frames share moved to the top level.
+
+    Tools disagree on whether a frame beats the top level, so nothing is stated in both.
+
+    Args:
+        frames: each with its own lens.
+        groups: keys that move together, and only if every frame agrees on all of them.
+    """
+    top: Frame = {}
+    for group in groups:
+        if all(frame.get(key) == frames[0].get(key) for frame in frames for key in group):
+            top |= {key: frames[0][key] for key in group if key in frames[0]}
+    rest = [{key: value for key, value in frame.items() if key not in top} for frame in frames]
+    return top | {"frames": rest}

@@ -10,8 +10,9 @@ import numpy as np
 
 from scene_search.engine.replay import FORMAT_VERSION
 from scene_search.geometry.cameras import Cameras
-from scene_search.io.exports import Shots, transforms
+from scene_search.io.exports import Shots
 from scene_search.io.files import Outputs, atomic, write_text
+from scene_search.io.writers import transforms
 from scene_search.protocols.views import Renderer, render
 from scene_search.support.errors import needs_extra
 from scene_search.support.progress import tracked
