@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,44 +13,53 @@ from scene_search.geometry.worlds import Worlds
 from scene_search.io.files import check_free
 from scene_search.io.transforms import to_frames
 from scene_search.protocols.views import Views
+from scene_search.support.memo import Memo
 from scene_search.support.threads import parallel
 from scene_search.synthetic import props
-from scene_search.synthetic.tracer import Pattern, Shape, Solid, Tracer
+from scene_search.synthetic.square import Square
+from scene_search.synthetic.tracer import Tracer
 
-_SQUARE, _CROWD, _WALK = 10.5, 5.2, 9.5  # half the square's side; radii of the crowd and cameras
-_TRAITS = ("stripes", "hat", "glasses")
+# The photographer's walk, chosen by eye.
+_WALK_RADIUS = 9.5
+_HEIGHTS = (2.6, 5.0, 3.6)  # in turn
+_HEIGHT_JITTER = 0.2
+_AIM_JITTER = 1.2
+_AIM_SHORT = 0.15  # a photo is aimed this share of the way from the middle to its camera
+_HALF_FRAME = 0.8  # the tangent of half the field of view, on a photo's long side
+
+# A still samples a rotated grid in each pixel whose channels differ from a neighbour's by more than
+# this in all. Chosen by eye; lower is smoother, and slower.
+_EDGE_CONTRAST = 0.15
 _SUBPIXELS = 0.5 + np.array([(1, 3), (3, -1), (-1, -3), (-3, 1)]) / 8
 
 
-@dataclass(frozen=True, eq=False)
-class Thing:
-    """An object at the fair, the sphere around it, and the direction (3,) that it faces."""
-
-    name: str
-    centre: Array
-    radius: float
-    front: Array
-
-
 def portrait() -> Array:
-    """(448, 224, 3) Waldo alone against the sky: the example picture to search with."""
-    builder = props.Builder(np.random.default_rng(0), (0, 0, 0), 0, 0)
+    """Return a (448, 224, 3) picture of Waldo alone against the sky, to search with."""
+    builder = props.Builder(np.random.default_rng(0), place=(0, 0, 0), heading=0, owner=0)
     props.waldo(builder)
     camera = Cameras.look_at((6, 0.6, 1.8), (0, 0, 0.76), fov=16, size=(448, 896))
-    return Tracer(builder.solids).trace(camera)[0].reshape(448, 2, 224, 2, 3).mean(axis=(1, 3))
+    twice_the_size, _, _ = Tracer(builder.solids).trace(camera)
+    return twice_the_size.reshape(448, 2, 224, 2, 3).mean(axis=(1, 3))
 
 
 class Fair:
     """A scene with exact colour, depth and object masks. Units are metres and z is up.
 
+    Rendering changes nothing in it, so several threads may render at once.
+
     Args:
+        seed: decides the things and the cameras.
         photos: how many cameras circle the square.
         size: their (width, height).
         waldo: whether he is there, in red and white stripes, a bobble hat and glasses.
         decoys: how many lookalikes there are, each lacking one of those three.
 
     Attributes:
+        name: for reports.
+        up: (3,) the world's up.
+        cameras: those of its photos.
         things: every object; `labels` numbers them in this order.
+        memo: where searches keep the work that they do once for each scene.
     """
 
     def __init__(
@@ -65,108 +71,88 @@ class Fair:
         waldo: bool = True,
         decoys: int = 0,
     ) -> None:
-        self.name, self.up, self.things = f"fair {seed}", np.array([0.0, 0, 1]), list[Thing]()
-        self._rng, self._solids = np.random.default_rng(seed), list[Solid]()
-        self._build_square()
-        cast: list[tuple[str, Callable[[props.Builder], None]]] = [("waldo", props.waldo)] * waldo
-        for lacking in np.resize(_TRAITS, decoys):
-            cast.append((f"waldo without {lacking}", partial(props.waldo, lacking=lacking)))
-        cast += [(make.__name__, make) for make, n in props.CLUTTER.items() for _ in range(n)]
-        self._scatter(cast)
-        self._tracer = Tracer(self._solids)
-
-        turn = 2 * np.pi * (np.arange(photos) + self._rng.random()) / photos
-        heights = np.resize([2.6, 5.0, 3.6], photos) + self._rng.uniform(-0.2, 0.2, photos)
-        positions = np.stack([_WALK * np.cos(turn), _WALK * np.sin(turn), heights], axis=1)
-        targets = self._rng.uniform(-1.2, 1.2, (photos, 3)) * (1, 1, 0.2) + positions * (
-            0.15,
-            0.15,
-            0,
-        )
-        fov = np.degrees(2 * np.arctan(0.8 * size[1] / max(size)))
-        self.cameras = Cameras.look_at(positions, targets, fov=fov, size=size)
-
-    def render(self, cameras: Cameras) -> Views:
-        """One ray through each pixel's centre. The sky has infinite depth."""
-        color, depth, _ = self._tracer.trace(cameras)
-        return Views(cameras, color, depth, np.ones_like(depth))
-
-    def still(self, cameras: Cameras) -> Views:
-        """Colour, averaged over four rays in each pixel that differs from a neighbour."""
-        color = np.ascontiguousarray(self._tracer.trace(cameras)[0])
-        for camera, image in zip(cameras, color, strict=True):
-            edge = np.zeros(image.shape[:2], bool)
-            for marks, values in ((edge, image), (edge.T, image.transpose(1, 0, 2))):
-                step = np.abs(values[1:] - values[:-1]) @ np.ones(3, np.float32) > 0.15
-                marks[1:] |= step
-                marks[:-1] |= step
-            pixels = np.argwhere(edge)[:, None, ::-1] + _SUBPIXELS
-            samples = self._tracer.colors(camera, pixels.reshape(-1, 2))
-            image[edge] = samples.reshape(-1, len(_SUBPIXELS), 3).mean(axis=1)
-        return Views(cameras, color)
-
-    def labels(self, cameras: Cameras) -> Array:
-        """(N, H, W) the index in `things` of what each pixel shows; -1 for the sky."""
-        return self._tracer.trace(cameras)[2]
+        rng = np.random.default_rng(seed)
+        square = Square(rng, waldo=waldo, decoys=decoys)
+        self.name = f"fair {seed}"
+        self.up = np.array([0.0, 0, 1])
+        self.cameras = _walk_around(rng, photos, size)
+        self.things = square.things
+        self.memo = Memo()
+        self._tracer = Tracer(square.solids)
 
     @property
     def worlds(self) -> Worlds:
         """Where other tools put this world, for exporting cameras."""
         return Worlds()
 
+    def render(self, cameras: Cameras) -> Views:
+        """Return the views of `cameras`, at one ray a pixel. The sky has infinite depth."""
+        color, depth, _ = self._tracer.trace(cameras)
+        return Views(cameras, color, depth, np.ones_like(depth))
+
+    def still(self, cameras: Cameras) -> Views:
+        """Return the colour that `cameras` see, averaged over four rays a pixel along edges."""
+        color = np.ascontiguousarray(self._tracer.trace(cameras)[0])
+        for camera, image in zip(cameras, color, strict=True):
+            edges = _edges(image)
+            corners = np.argwhere(edges)[:, None, ::-1]  # as x, y
+            samples = self._tracer.colors(camera, (corners + _SUBPIXELS).reshape(-1, 2))
+            image[edges] = samples.reshape(-1, len(_SUBPIXELS), 3).mean(axis=1)
+        return Views(cameras, color)
+
+    def labels(self, cameras: Cameras) -> Array:
+        """Return (N, H, W) the index in `things` that each pixel of `cameras` shows; -1 is sky."""
+        _, _, owners = self._tracer.trace(cameras)
+        return owners
+
     def mask(self, cameras: Cameras, name: str) -> Array:
-        """(N, H, W) bool: the pixels that show a thing of this name."""
-        return np.isin(
-            self.labels(cameras), [i for i, t in enumerate(self.things) if t.name == name]
-        )
+        """Return (N, H, W) whether each pixel of `cameras` shows a thing with this `name`."""
+        indices = [i for i, thing in enumerate(self.things) if thing.name == name]
+        return np.isin(self.labels(cameras), indices)
 
     def photograph(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Write the photos of `cameras` and their `transforms.json`, as a capture."""
+        """Write the scene's photos and their `transforms.json` as a capture, and return its path.
+
+        Args:
+            folder: where they go.
+            overwrite: whether to replace files that exist.
+        """
         folder = Path(folder)
-        names = [f"photo_{i:03}.jpg" for i in range(len(self.cameras))]
-        check_free([folder / name for name in (*names, "transforms.json")], overwrite)
+        listing = folder / "transforms.json"
+        paths = [folder / f"photo_{i:03}.jpg" for i in range(len(self.cameras))]
+        check_free([*paths, listing], overwrite)
         folder.mkdir(parents=True, exist_ok=True)
         photos = [Image.fromarray(self.still(camera).to_uint8()[0]) for camera in self.cameras]
-        parallel(
-            lambda i: photos[i].save(folder / names[i], quality=97, subsampling=0),
-            range(len(names)),
-        )
-        frames = [{"file_path": n} | f for n, f in zip(names, to_frames(self.cameras), strict=True)]
-        (folder / "transforms.json").write_text(json.dumps({"frames": frames}, indent=1))
+        parallel(lambda i: photos[i].save(paths[i], quality=97, subsampling=0), range(len(paths)))
+        pairs = zip(paths, to_frames(self.cameras), strict=True)
+        frames = [{"file_path": path.name} | frame for path, frame in pairs]
+        listing.write_text(json.dumps({"frames": frames}, indent=1))
         return folder
 
-    def _add(
-        self, name: str, make: Callable[[props.Builder], None], at: Array, turn: float
-    ) -> None:
-        builder = props.Builder(self._rng, (at[0], at[1], 0), turn, len(self.things))
-        make(builder)
-        self._solids += builder.solids
-        ends = [
-            s.centre + k * np.abs(s.matrix).sum(axis=1) for s in builder.solids for k in (-1, 1)
-        ]
-        low, high = np.min(ends, axis=0), np.max(ends, axis=0)
-        front = np.array([np.cos(turn), np.sin(turn), 0])
-        self.things.append(Thing(name, (low + high) / 2, float((high - low).max() / 2), front))
 
-    def _build_square(self) -> None:
-        def ground(b: props.Builder) -> None:
-            paving = (0.8, 0.74, 0.6), (0.5, 0.5, 0.46), (36, 44, 0), Pattern.BRICKS
-            b.add(Shape.BOX, (0, 0, -0.5), (_SQUARE + 1, _SQUARE + 1, 0.5), *paving)
+def _walk_around(rng: np.random.Generator, count: int, size: tuple[int, int]) -> Cameras:
+    """Return `count` cameras that circle the square, each looking at about its middle."""
+    turn = 2 * np.pi * (np.arange(count) + rng.random()) / count
+    heights = np.resize(_HEIGHTS, count) + rng.uniform(-_HEIGHT_JITTER, _HEIGHT_JITTER, count)
+    x = _WALK_RADIUS * np.cos(turn)
+    y = _WALK_RADIUS * np.sin(turn)
+    positions = np.stack([x, y, heights], axis=1)
+    jitter = rng.uniform(-_AIM_JITTER, _AIM_JITTER, (count, 3)) * (1, 1, 0.2)  # mostly sideways
+    targets = jitter + positions * (_AIM_SHORT, _AIM_SHORT, 0)
+    fov = np.degrees(2 * np.arctan(_HALF_FRAME * size[1] / max(size)))
+    return Cameras.look_at(positions, targets, fov=fov, size=size)
 
-        self._add("ground", ground, np.zeros(2), 0)
-        for turn in np.arange(4) * np.pi / 2:
-            front, along = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-            for place in np.linspace(-0.8, 0.8, 5):
-                house = partial(props.house, half_width=_SQUARE / 5)
-                self._add("house", house, _SQUARE * (place * along - front), turn)
 
-    def _scatter(self, cast: list[tuple[str, Callable[[props.Builder], None]]]) -> None:
-        """Stand each thing in the clearest of a few random spots. The first stays off the rim."""
-        taken = np.empty((0, 2))
-        for name, make in cast:
-            radius = _CROWD * np.sqrt(self._rng.random(12)) * (0.65 if "waldo" in name else 1)
-            angle = self._rng.uniform(0, 2 * np.pi, 12)
-            spots = np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
-            room = np.linalg.norm(spots[:, None] - taken, axis=-1).min(axis=1, initial=1.3)
-            taken = np.vstack([taken, spots[room.argmax()]])
-            self._add(name, make, taken[-1], self._rng.uniform(0, 2 * np.pi))
+def _edges(image: Array) -> Array:
+    """Return (H, W) whether each pixel of an (H, W, 3) image differs much from a neighbour."""
+    edges = np.zeros(image.shape[:2], bool)
+    _mark_edges_between_rows(image, edges)
+    _mark_edges_between_rows(image.transpose(1, 0, 2), edges.T)
+    return edges
+
+
+def _mark_edges_between_rows(image: Array, edges: Array) -> None:
+    contrast = np.abs(image[1:] - image[:-1]) @ np.ones(3, np.float32)
+    differs = contrast > _EDGE_CONTRAST
+    edges[1:] |= differs
+    edges[:-1] |= differs

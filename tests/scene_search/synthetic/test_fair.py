@@ -3,7 +3,8 @@ import pytest
 
 from scene_search import Cameras
 from scene_search.synthetic import Fair
-from scene_search.synthetic.tracer import Pattern, Shape, Solid, Tracer
+from scene_search.synthetic.solids import Pattern, Shape, Solid
+from scene_search.synthetic.tracer import Tracer
 
 
 @pytest.mark.parametrize(
