@@ -10,8 +10,9 @@ from html import escape
 import numpy as np
 from PIL import Image
 
-from scene_search.bench.runs import VARIETY_OF
-from scene_search.bench.tables import FIGURES, Benchmark, Table, interval
+from scene_search.bench.runs import VARIETY_OF, Run
+from scene_search.bench.statistics import interval
+from scene_search.bench.tables import FIGURES, Benchmark, Table
 from scene_search.report.html import chart, new_axes, page, picture
 
 _KEY = (
@@ -22,32 +23,39 @@ _KEY = (
 
 
 def csv_text(benchmark: Benchmark) -> str:
-    """A row for each strategy, task, seed and checkpoint."""
-    text, figures = io.StringIO(), benchmark.figures
+    """Return `benchmark` as CSV, with a row for each strategy, task, seed and checkpoint."""
+    text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["strategy", "task", "seed", "evaluations", "start", *FIGURES])
-    for at in np.ndindex(figures["score"].shape):
-        s, t, seed, c = at
-        names = benchmark.strategies[s], benchmark.tasks[t]
-        numbers = benchmark.starts[t], *(figures[name][at] for name in FIGURES)
-        writer.writerow(
-            [f"'{n}" if n.lstrip().startswith(tuple("=+-@")) else n for n in names]  # no formulas
-            + [benchmark.seeds[seed], benchmark.checkpoints[c]]
-            + ["" if np.isnan(number) else number for number in numbers]
-        )
+    for index in np.ndindex(benchmark.figures["score"].shape):
+        strategy, task, seed, checkpoint = index
+        labels = [
+            _never_a_formula(benchmark.strategies[strategy]),
+            _never_a_formula(benchmark.tasks[task]),
+            benchmark.seeds[seed],
+            benchmark.checkpoints[checkpoint],
+        ]
+        numbers = [benchmark.starts[task], *(benchmark.figures[name][index] for name in FIGURES)]
+        writer.writerow(labels + ["" if np.isnan(number) else number for number in numbers])
     return text.getvalue()
 
 
+def _never_a_formula(name: str) -> str:
+    """Put a quote before a name that a spreadsheet would otherwise run."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
 def report_page(benchmark: Benchmark) -> str:
-    body = f'<p>{_KEY}</p><section class="pair">{_curves(benchmark, "evaluations")}'
-    body += f"{_curves(benchmark, 'seconds')}</section>"
-    body += "".join(_table(title, table) for title, table in benchmark.tables().items())
-    for task in benchmark.tasks:
-        body += f"<h2>Winners: {escape(task)}</h2><section>{_winners(benchmark, task)}</section>"
-    return page("Bench", body)
+    """Return `benchmark` as an HTML page, with its curves, tables and winners."""
+    curves = _curves(benchmark, "evaluations") + _curves(benchmark, "seconds")
+    parts = [f"<p>{_KEY}</p>", f'<section class="pair">{curves}</section>']
+    parts += [_table(title, table) for title, table in benchmark.tables().items()]
+    parts += [_winners(benchmark, task) for task in benchmark.tasks]
+    return page("Bench", "".join(parts))
 
 
 def _curves(benchmark: Benchmark, across: str) -> str:
+    """Return a chart of each strategy's mean gain against `evaluations` or `seconds`."""
     axes = new_axes()
     for name, gains, seconds in zip(
         benchmark.strategies, benchmark.gains, benchmark.figures["seconds"], strict=True
@@ -55,25 +63,39 @@ def _curves(benchmark: Benchmark, across: str) -> str:
         x = seconds.mean(axis=(0, 1)) if across == "seconds" else benchmark.checkpoints
         label = " " + name.replace("$", r"\$")  # so that it is neither hidden nor read as maths
         (line,) = axes.plot(x, gains.mean(axis=(0, 1)), ".-", label=label)
-        axes.fill_between(x, *interval(gains), color=line.get_color(), alpha=0.12, linewidth=0)
+        low, high = interval(gains)
+        axes.fill_between(x, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
     axes.set(xlabel=across, ylabel="gain")
     return chart(axes, f"The re-scored winner's gain, had the run stopped after so many {across}.")
 
 
 def _table(title: str, table: Table) -> str:
-    head = "".join(f"<th>{escape(cell)}" for cell in table[0])
-    rows = "".join("<tr>" + "".join(f"<td>{escape(cell)}" for cell in row) for row in table[1])
-    return f'<h2>{escape(title)}</h2><div class="wide"><table><tr>{head}{rows}</table></div>'
+    rows = _row("th", table.head) + "".join(_row("td", cells) for cells in table.rows)
+    return f'<h2>{escape(title)}</h2><div class="wide"><table>{rows}</table></div>'
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}" for cell in cells)
 
 
 def _winners(benchmark: Benchmark, task: str) -> str:
-    """Each strategy's median run, which is the fair one to show."""
+    """Return a section with the winner of each strategy's median run, the fair one to show."""
     figures = []
-    for name in benchmark.strategies:
-        wanted = task, name, benchmark.budgets[-1]
-        runs = [r for r in benchmark.runs if (r["task"], r["strategy"], r["budget"]) == wanted]
-        if runs := sorted((r for r in runs if r["picture"]), key=lambda r: r["curve"][-1]["score"]):
-            run = runs[len(runs) // 2]
+    for strategy in benchmark.strategies:
+        run = _median_run(benchmark, task, strategy)
+        if run is not None:
             image = Image.open(io.BytesIO(base64.b64decode(run["picture"])), formats=["JPEG"])
-            figures.append(picture(image, f"{name}: {run['curve'][-1]['score']:.4g}"))
-    return "".join(figures)
+            figures.append(picture(image, f"{strategy}: {_final_score(run):.4g}"))
+    return f"<h2>Winners: {escape(task)}</h2><section>{''.join(figures)}</section>"
+
+
+def _median_run(benchmark: Benchmark, task: str, strategy: str) -> Run | None:
+    """Return the middle one of a strategy's full-length runs that had a winner, if any had."""
+    label = (task, strategy, benchmark.budgets[-1])
+    runs = [run for run in benchmark.runs if (run["task"], run["strategy"], run["budget"]) == label]
+    with_winners = sorted((run for run in runs if run["picture"]), key=_final_score)
+    return with_winners[len(with_winners) // 2] if with_winners else None
+
+
+def _final_score(run: Run) -> float:
+    return run["curve"][-1]["score"]
