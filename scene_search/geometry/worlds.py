@@ -33,7 +33,7 @@ def similarity(scale: Any = 1.0, matrix: Any = None) -> Array:
     """
     rows = np.eye(4)[:3]
     if matrix is not None:
-        rows = np.array(matrix, float)[:3].reshape(3, 4)
+        rows = np.array(matrix, float).reshape(-1, 4)[:3]
     rows = float(scale) * rows
     if not np.isfinite(rows).all():
         raise InputError("a stored scale or transform is not finite")
