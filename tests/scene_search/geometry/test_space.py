@@ -65,6 +65,26 @@ def test_narrowing_and_widening(ring):
     assert not space.contains(level.replace(focal=level.focal * 2)).any()
 
 
+def test_aimed_cameras_show_their_target_at_the_place_asked_for(ring):
+    space = PoseSpace.around(ring, size=(300, 200))
+    target = np.array([0.3, -0.2, 0.1])
+    cameras = space.aim(ring.positions, target, zoom=2, place=(0.2, 0.7))
+    pixels, _ = cameras.project([target])
+    assert np.allclose(pixels, (60, 140))
+    assert np.allclose(space.zoom(cameras), 2)
+    assert np.allclose(cameras.rotations[:, :, 0] @ space.up, 0)
+
+
+def test_an_extended_space_holds_new_cameras_and_old(ring):
+    space = PoseSpace.around(ring[:3], up=(0, 0, 1))
+    outside = space.aim(2 * ring.positions[[3, 4]], np.array([0, 0, 4.0]), zoom=2)
+    extended = space.extended_to(outside)
+    assert not space.contains(outside).any()
+    assert extended.contains(outside).all()
+    assert extended.contains(space.sample(20, np.random.default_rng(0))).all()
+    assert not extended.periodic.any()
+
+
 def test_candidates_are_small_and_framed_as_delivered(ring):
     space = PoseSpace.around(ring, size=(1920, 1080))
     candidate = space.level(ring[0])
@@ -75,11 +95,20 @@ def test_candidates_are_small_and_framed_as_delivered(ring):
 
 
 @pytest.mark.parametrize(
-    "bad",
-    [{"pitch": (0, 100)}, {"zoom": (0, 2)}, {"x": (1, 0)}, {"tilt": (0, 1)}, {"size": (0, 5)}],
+    ("bad", "message"),
+    [
+        ({"pitch": (0, 100)}, r"pitch must lie within ±90 degrees, not \(0, 100\)"),
+        ({"zoom": (0, 2)}, "zoom must be positive"),
+        ({"x": (1, 0)}, "x must be a finite range"),
+        ({"tilt": (0, 1)}, "no range 'tilt'"),
+        ({"size": (0, 5)}, "width and height .* not 0"),
+        ({"size": (20_000, 20_000)}, "over the limit"),
+        ({"resolution": 0}, "resolution must be"),
+        ({"fov": 180}, "fov must"),
+    ],
 )
-def test_bad_settings_are_refused(ring, bad):
-    with pytest.raises(InputError):
+def test_bad_settings_are_refused(ring, bad, message):
+    with pytest.raises(InputError, match=message):
         PoseSpace.around(ring, **bad)
 
 

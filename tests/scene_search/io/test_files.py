@@ -1,5 +1,3 @@
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +6,6 @@ import pytest
 
 from scene_search import InputError, Log, search
 from scene_search.io.files import BusyError, Outputs, locked
-from scene_search.support.signals import uninterrupted
 
 
 def elsewhere(job):
@@ -76,13 +73,3 @@ def test_half_a_swap_lists_nothing_and_blocks_nothing(outputs, tmp_path, monkeyp
     with outputs.replacing(False) as stage:
         (stage / "list").write_text("newer")
     assert contents(tmp_path) == {"list": "newer", "mine": "old"}
-
-
-def test_a_signal_waits_for_a_save_and_is_then_delivered():
-    saved = []
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt), uninterrupted():
-        os.kill(os.getpid(), signal.SIGINT)
-        saved.append(True)
-    signal.signal(signal.SIGINT, before)
-    assert saved

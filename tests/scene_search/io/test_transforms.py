@@ -65,6 +65,7 @@ def test_comments_a_byte_order_mark_and_scaled_axes_are_read(read):
         ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR lens"),
         ({"latlong": False}, "latlong lens"),
         ({"transform_matrix": np.diag([1, 1, -1, 1]).tolist()}, "mirrored"),
+        ({"transform_matrix": np.diag([1, 1, 2, 1]).tolist()}, "sheared: it scales by 1 to 2"),
         ({"transform_matrix": (np.eye(4) + np.eye(4, k=-3)).tolist()}, "transposed"),
         ({"transform_matrix": [[math.nan] * 4] * 4}, "finite"),
         ({"camera_angle_x": 60}, "radians"),
@@ -99,8 +100,8 @@ KEYS = [
 
 @pytest.mark.parametrize("key", KEYS)
 @given(value=JSON, at_top=st.booleans())
-def test_any_value_gives_finite_cameras_or_an_input_error(read, key, value, at_top):
+def test_any_value_gives_rigid_cameras_or_an_input_error(read, key, value, at_top):
     top, frame = ({key: value}, {}) if at_top else ({}, {key: value})
     with contextlib.suppress(InputError):
         cameras = read(LENS | {"frames": [POSE | frame]} | top)
-        assert all(np.isfinite(array).all() for array in cameras.arrays().values())
+        assert np.allclose(cameras.rotations @ cameras.rotations.transpose(0, 2, 1), np.eye(3))

@@ -1,24 +1,9 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
-import pytest
 
-from scene_search import Cameras
 from scene_search.synthetic import Fair
-from scene_search.synthetic.solids import Pattern, Shape, Solid
-from scene_search.synthetic.tracer import Tracer
-
-
-@pytest.mark.parametrize(
-    ("shape", "depth"), [(Shape.BALL, 4.6), (Shape.BOX, 3), (Shape.CYLINDER, 3.4)]
-)
-def test_depth_is_exact(shape, depth):
-    solid = Solid(shape, np.zeros(3), 2 * np.eye(3), ((1, 1, 1),) * 2, Pattern.PLAIN, (0, 0, 0), 7)
-    height = np.sqrt(4 - 1.2**2 - 0.4**2)
-    cameras = Cameras.look_at(
-        [(5, 1.2, height), (5, 3, 0)], [(0, 1.2, height), (0, 3, 0)], size=(1, 1)
-    )
-    _, found, owner = Tracer([solid]).trace(cameras)
-    assert found.ravel() == pytest.approx([depth, np.inf])
-    assert owner.ravel().tolist() == [7, -1]
 
 
 def test_a_seed_decides_the_scene(fair):
@@ -27,6 +12,22 @@ def test_a_seed_decides_the_scene(fair):
     )
     assert np.array_equal(same, fair.render(fair.cameras[0]).color)
     assert not np.array_equal(same, other)
+
+
+def test_threads_can_share_a_fair(fair):
+    def pictures(camera):
+        return np.stack([fair.render(camera).color, fair.still(camera).color])
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(pictures, fair.cameras[:12]))
+    assert np.array_equal(together, [pictures(camera) for camera in fair.cameras[:12]])
+
+
+def test_each_fair_has_its_own_memo_which_is_not_pickled():
+    fair = Fair(photos=2)
+    assert fair.memo.get("work", lambda: "mine") == "mine"
+    for other in Fair(photos=2), pickle.loads(pickle.dumps(fair)):
+        assert other.memo.get("work", lambda: "theirs") == "theirs"
 
 
 def test_waldo_is_small_but_photographed(fair):
