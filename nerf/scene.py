@@ -18,9 +18,9 @@ from nerf.fields import Field, restore_field
 from nerf.fitting.frame import Frame
 from nerf.stills.photos import Photos
 from nerf.stills.sharpening import Stills
-from scene_search.geometry.cameras import Array, Cameras
+from scene_search.geometry.cameras import Array, Cameras, check_size
 from scene_search.geometry.worlds import Worlds
-from scene_search.protocols.views import Views, check_size
+from scene_search.protocols.views import Views
 from scene_search.support.identity import digest
 from scene_search.support.memo import Memo
 

@@ -28,7 +28,7 @@ def test_pycolmap_is_asked_for_only_where_it_has_a_wheel(python, platform, machi
 
 def test_kernels_run_with_nowhere_to_cache_them():
     script = """
-import numpy as np, nerf, scorers.models.int8, scorers.objects.shown, scene_search.synthetic
+import numpy as np, nerf, scorers.models.int8, scorers.things.picture_query, scene_search.synthetic
 from nerf.fast import packing
 assert packing.pack(np.ones((1, 16), np.float32))[0][0, 0] == 512
 assert not packing._pack.stats.cache_path

@@ -14,7 +14,7 @@ from scene_search import InputError, Log, Result
 from scene_search.cli.opening import check_exists, load_scene, without_none
 from scene_search.io.transforms import read_still
 from scene_search.report.folder import LISTING, LOG, NEXT_LOG, result_files
-from scene_search.strategies import find_strategy
+from scene_search.strategies.names import find_strategy
 from scorers.names import without_folders
 
 _EXIT_CODES = {"found": 0, "not_found": 3}  # these are answers, even with no view to show

@@ -18,7 +18,7 @@ from scene_search.engine.result import Result
 from scene_search.engine.trace import Trace
 from scene_search.geometry.cameras import Cameras
 from scene_search.protocols.record import Record, ranked, shown
-from scene_search.strategies import Factory, describe_strategy, make_strategy
+from scene_search.strategies.names import Factory, describe_strategy, make_strategy
 from scene_search.support.errors import InputError
 from scene_search.support.memo import Memo
 from scene_search.support.progress import Tracker

@@ -96,7 +96,7 @@ class Problem:
         hinted = lead_cameras(prepared.leads)
         if grows and len(hinted):
             ordered = {name: shape[name] for name in ("zoom", "roll") if name in shape}
-            space = space.holding(hinted).with_ranges(**ordered)
+            space = space.extended_to(hinted).with_ranges(**ordered)
         settings = {
             "scene": scene.name,
             "scene_id": scene.id,

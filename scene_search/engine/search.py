@@ -17,7 +17,7 @@ from scene_search.geometry.space import PoseSpace, Range
 from scene_search.protocols.coverage import TRUST
 from scene_search.protocols.scene import Renderer
 from scene_search.protocols.scorer import ScorerLike
-from scene_search.strategies import Factory, find_strategy
+from scene_search.strategies.names import Factory, find_strategy
 
 
 def search(

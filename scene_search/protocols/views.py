@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.support.errors import InputError
 
-MAX_PIXELS = 100_000_000
 BAND_PIXELS = 1 << 21  # a larger picture is worked on a band at a time, to bound the memory
 _SCORED_PIXELS = 3840 * 2160  # scorers need many bytes a pixel, so they get no more than 4K
 _SOLID_OPACITY = 0.5
@@ -19,12 +18,6 @@ _SOLID_OPACITY = 0.5
 # this share of its values outside this range is on another scale. Both were chosen by hand.
 _PLAUSIBLE = (-0.25, 2)
 _IMPLAUSIBLE_SHARE = 1e-3
-
-
-def check_size(width: int, height: int) -> None:
-    """Refuse a view that is too large to render."""
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,7 +107,7 @@ class _Planner:
         around = PoseSpace.around(photos, up=scene.up, size=(width, height))
         poses = Cameras.concatenate([views, around.level(photos)])
         circle = (-180.0, 180.0)
-        self.space = around.holding(poses).with_ranges(yaw=circle, roll=circle)
+        self.space = around.extended_to(poses).with_ranges(yaw=circle, roll=circle)
         self.nodes = self.space.points(poses)
         self._units = _units(self.space, poses)
         apart = self.space.difference(self.nodes[:, None], self.nodes) * self._units
