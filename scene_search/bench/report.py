@@ -10,10 +10,9 @@ from html import escape
 import numpy as np
 from PIL import Image
 
-from scene_search.bench.runs import VARIETY_OF
+from scene_search.bench.runs import VARIETY_OF, RunFigures
 from scene_search.bench.statistics import interval
 from scene_search.bench.tables import FIGURES, Benchmark, Table
-from scene_search.engine.loop import Run
 from scene_search.report.html import chart, new_axes, page, picture
 
 _KEY = (
@@ -90,7 +89,7 @@ def _winners(benchmark: Benchmark, task: str) -> str:
     return f"<h2>Winners: {escape(task)}</h2><section>{''.join(figures)}</section>"
 
 
-def _median_run(benchmark: Benchmark, task: str, strategy: str) -> Run | None:
+def _median_run(benchmark: Benchmark, task: str, strategy: str) -> RunFigures | None:
     """Return the middle one of a strategy's full-length runs that had a winner, if any had."""
     label = (task, strategy, benchmark.budgets[-1])
     runs = [run for run in benchmark.runs if (run["task"], run["strategy"], run["budget"]) == label]
@@ -98,5 +97,5 @@ def _median_run(benchmark: Benchmark, task: str, strategy: str) -> Run | None:
     return with_winners[len(with_winners) // 2] if with_winners else None
 
 
-def _final_score(run: Run) -> float:
+def _final_score(run: RunFigures) -> float:
     return run["curve"][-1]["score"]

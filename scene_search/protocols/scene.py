@@ -60,8 +60,6 @@ class OpenScene:
         self.up: Array | None = self._optional("up", None)
         self.name: str | None = self._optional("name", None)
         self.notes: tuple[str, ...] = tuple(self._optional("notes", ()))
-        self._still = self._optional("still", None)
-        self._photo = self._optional("photo", None)
         # A wrapper that passes attributes on to a scene renders something else, so gets its own.
         memo = inspect.getattr_static(renderer, "memo", None)
         self.memo = memo if isinstance(memo, Memo) else Memo()
@@ -88,18 +86,18 @@ class OpenScene:
 
     def still(self, cameras: Cameras) -> Views:
         """Return the views from `cameras` at the highest quality; by default, `render`'s."""
-        if self._still is None:
+        own_still = self._optional("still", None)
+        if own_still is None:
             return self.render(cameras)
-        views = _as_views(cameras, self._still(cameras))
+        views = _as_views(cameras, own_still(cameras))
         if views.depth is None:
             return replace(self.render(cameras), color=views.color)
         return views
 
     def photo(self, index: int) -> Views:
         """Return the capture's photo number `index`; by default, a still from its camera."""
-        if self._photo is None:
-            return self.still(self.photo_cameras[index])
-        return self._photo(index)
+        own_photo = self._optional("photo", None)
+        return own_photo(index) if own_photo else self.still(self.photo_cameras[index])
 
     @property
     def visibility(self) -> Visibility | None:

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from scene_search import Cameras, InputError, Views
+from scene_search import Cameras, InputError, Views, search
 from scene_search.support.devices import fast_dtype
 from scorers import Text, by_name
 
@@ -106,3 +106,11 @@ def test_names_keep_colons_in_prompts_and_load_user_code():
     assert by_name("numpy:max")(SQUARES).tolist() == [1, 1, 1]
     with pytest.raises(InputError, match="unknown scorer"):
         by_name("sharpest")
+
+
+def test_text_keeps_its_objective_on_a_small_budget_and_says_what_it_lacked(square, compass):
+    result = search(square, Text("a tree"), budget=24, starts=1, size=(64, 40), top=1)
+    assert result.best[0].parts["framing"] > 0.5 and result.evaluations == 24
+    assert "could check only 12 close-ups" in result.notes[0]
+    flat = search(compass, Text("a tree"), budget=1, starts=1)
+    assert "similarity alone" in flat.notes[0]

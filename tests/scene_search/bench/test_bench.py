@@ -41,7 +41,25 @@ def test_the_outputs_are_tidy_and_keep_text_as_text(serial):
     assert {row["task"] for row in rows} == {"red", "'=<b>detail"}
     page = (out / "report.html").read_text(encoding="utf-8")
     assert "<b>" not in page and page.count("<img") == 2 + 4
-    assert np.allclose(results.ranks(48).sum(axis=0), 3)
+
+
+def test_ranks_follow_the_scores_of_separate_searches(serial):
+    for seed in range(2):
+        options = {"budget": 48, "seed": seed, "top": 1} | OPTIONS
+        egps, grs = (search(SCENE, quick.detail, strategy=s, **options) for s in ("egps", "grs"))
+        expected = [1, 2] if egps.best[0].score > grs.best[0].score else [2, 1]
+        assert serial[0].ranks(48)[:, 1, seed].tolist() == expected
+
+
+def test_the_starting_views_are_scored_once_for_all_runs():
+    shown = []
+
+    def watched(views):
+        shown.extend(views.cameras)
+        return quick.red(views)
+
+    bench([Task("task", SCENE, watched, OPTIONS | {"raw": True})], ["grs"], seeds=3, budgets=[8])
+    assert len(shown) == 12 + 3 * 8
 
 
 def test_adding_or_changing_a_strategy_reruns_nothing_else(serial):
@@ -128,5 +146,5 @@ def test_other_results_are_not_replaced(tmp_path):
 
 
 def test_names_must_differ():
-    with pytest.raises(InputError, match="same name"):
+    with pytest.raises(InputError, match="same name, 'red'"):
         bench([TASKS[0]] * 2, ["grs"])

@@ -12,6 +12,7 @@ import nerf
 from scene_search import Shots
 from scene_search.cli import main
 from scene_search.cli.arguments import parse
+from scene_search.io.writers import WRITERS
 
 COMMAND = [sys.executable, "-m", "scene_search.cli"]
 
@@ -161,3 +162,8 @@ def test_bad_input_gives_one_line(scene_file, tmp_path, monkeypatch, capsys, arg
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert [p.name for p in tmp_path.rglob("*")] == ["taken", "result.json"]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_export_format_is_offered(name):
+    assert parse(["export", "run", "--to", name, "--out", "cameras"])["to"] == name

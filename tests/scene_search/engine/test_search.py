@@ -1,12 +1,29 @@
 import itertools
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
 
-from scene_search import EGPS, GRS, InputError, PoseSpace, search
+from scene_search import (
+    EGPS,
+    GRS,
+    Cancelled,
+    Conclusion,
+    Criterion,
+    Goal,
+    InputError,
+    Lead,
+    Log,
+    Monitor,
+    PoseSpace,
+    Recipe,
+    Verdict,
+    search,
+)
+from scene_search.synthetic import Fair
 
 
 def central(views):
@@ -56,7 +73,7 @@ def test_it_says_when_nothing_beat_the_training_poses(compass):
     result = search(compass, lambda image: 1, budget=20)
     assert (result.status, result.cvir) == ("no_improvement", 0)
     assert result.summary().startswith("Nothing beat the training poses")
-    assert result.is_start(result.best[0])
+    assert result.best[0].phase == "start"
 
 
 def test_failures_are_counted_and_never_win(compass):
@@ -132,9 +149,13 @@ def test_the_progress_bar_goes_to_standard_error(compass, capsys):
     assert not out and "8/8" in err
 
 
-@pytest.mark.parametrize("bad", [{"budget": -1}, {"seconds": np.nan}, {"top": 0}, {"seed": -1}])
-def test_bad_limits_are_refused(compass, bad):
-    with pytest.raises(InputError):
+@pytest.mark.parametrize(
+    "bad",
+    [{"budget": -1}, {"seconds": np.nan}, {"top": 0}, {"seed": -1}, {"starts": -2}, {"trust": 3}],
+)
+def test_bad_limits_are_refused_by_name_and_value(compass, bad):
+    ((name, value),) = bad.items()
+    with pytest.raises(InputError, match=f"^{name} .* {value}$"):
         search(compass, central, **bad)
 
 
@@ -145,3 +166,64 @@ from scene_search import *
 print([m for m in ("torch", "numba", "PIL", "matplotlib", "nevergrad", "tqdm") if m in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+class Sides(Criterion):
+    """Wants the best view from each side of the ring, and words its own outcome."""
+
+    def __init__(self, stop=None, subject=lambda x: int(x < 0)):
+        self.stop = stop
+        self.subject = subject
+
+    def explain(self, views):
+        x = views.cameras.positions[:, 0]
+        return Verdict(np.abs(x), subjects=dict(enumerate(map(self.subject, x))))
+
+    def prepare(self, survey):
+        def conclude(title, groups):
+            return Conclusion("sided", f"{title}: {[len(group) for group in groups]}", ("Both.",))
+
+        leads = [Lead(np.array([x, 0, 0]), 1.0, 1.0, survey.starts[:0]) for x in (1.0, -1.0)]
+        return self.as_prepared(leads=leads, goal=Goal((1, 0), self.stop, conclude))
+
+
+def test_a_scorers_goal_groups_the_views_and_words_the_outcome(compass, tmp_path):
+    result = search(compass, Sides(), budget=60, top=2, log=tmp_path / "log")
+    assert (result.status, result.summary()) == ("sided", "Sides: [2, 2]\nNote: Both.")
+    assert [record.subject for record in result.best] == [1, 0, 1, 0]
+    assert np.sign(result.cameras.positions[:, 0]).tolist() == [-1, 1, -1, 1]
+    assert [lead.centre[0] for lead in result.found] == [-1, 1] and result.baseline is None
+    again = search(compass, Sides(), budget=60, top=2, log=Log(tmp_path / "log", resume=True))
+    assert again.history == result.history
+    assert [r.focus[0] for r in again.history] == [1 - 2 * r.subject for r in result.history]
+
+
+def test_a_goal_that_cannot_be_met_costs_nothing(compass):
+    result = search(compass, Sides(stop="closed"))
+    assert (result.stopped, result.evaluations, result.start, result.best) == ("closed", 0, [], [])
+
+
+def test_a_subject_must_be_one_of_the_leads(compass):
+    with pytest.raises(ValueError, match="list of 2 leads; Sides gave 2"):
+        search(compass, Sides(subject=lambda x: 2))
+
+
+def test_a_cancelled_search_resumes_to_the_same_result(compass, tmp_path):
+    monitor = Monitor(
+        lambda step: step.label == "Searching" and step.done >= 12 and monitor.cancel()
+    )
+    with pytest.raises(Cancelled), monitor.watching():
+        search(compass, central, budget=40, log=tmp_path / "log")
+    assert len((tmp_path / "log").read_text().splitlines()) == 1 + 12 + 12
+    resumed = search(compass, central, budget=40, log=Log(tmp_path / "log", resume=True))
+    assert resumed.log_text() == search(compass, central, budget=40).log_text()
+
+
+def test_workers_give_the_same_result_and_it_outlives_them():
+    scene = Recipe(Fair, 1, photos=8, size=(320, 200))
+    options = {"budget": 24, "size": (24, 16)}
+    with ThreadPoolExecutor(2) as pool:
+        shared = search(scene, np.std, executor=pool, **options)
+    alone = search(scene, np.std, **options)
+    assert shared.log_text() == alone.log_text()
+    assert np.array_equal(shared.stills().color, alone.stills().color)

@@ -1,10 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from scene_search import InputError, Log, search
 from scene_search.io.files import BusyError, Outputs, locked
 
 
@@ -25,16 +23,6 @@ def test_a_lock_shuts_others_out_and_leaves_nothing_behind(tmp_path):
         with pytest.raises(BusyError, match="another run is writing"):
             elsewhere(locked(path).__enter__)
     assert not list(tmp_path.iterdir())
-
-
-def test_a_log_takes_one_search_at_a_time(compass, tmp_path):
-    def intrude(progress):
-        log = Log(tmp_path / "log", overwrite=True)
-        with pytest.raises(InputError, match="another run"):
-            elsewhere(lambda: search(compass, np.mean, budget=8, log=log))
-
-    result = search(compass, np.std, budget=24, log=tmp_path / "log", callbacks=[intrude])
-    assert (tmp_path / "log").read_text() == result.log_text()
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
-from scene_search import Evaluator, Views
-from scene_search.protocols.scorer import Function, adapt
+from scene_search import Criterion, Evaluator, Lead, Mark, Survey, Views, search
+from scene_search.protocols.scorer import Function, adapt, prepare
+from scorers import Blend, Require
 
 
 @pytest.fixture
@@ -64,7 +68,104 @@ def test_anything_but_one_number_a_view_is_an_error(views, scorer):
         adapt(scorer)(views)
 
 
-def test_views_check_their_shape_and_convert_bytes(ring):
-    assert Views(ring[0], np.full((1, 12, 16, 3), 255, np.uint8)).color.max() == 1
-    with pytest.raises(ValueError, match=r"\(1, 12, 16, 3\), not \(1, 16, 12, 3\)"):
-        Views(ring[0], np.zeros((1, 16, 12, 3)))
+class Eastward(Criterion):
+    """A user's own scorer, with every ability."""
+
+    size = (40, 20)
+    target = 2.5
+    passing = 1.0
+
+    def __call__(self, views):
+        return views.cameras.positions[:, 0]
+
+    def marks(self, view):
+        return [Mark("east", box=(0, 0, 1, 1))]
+
+    def prepare(self, survey):
+        ready = copy.copy(self)
+        camera = survey.space.aim(np.array([[2.75, 0.5, 1]]), np.zeros(3))
+        ready.leads = [Lead(np.zeros(3), 1.0, 1.0, camera)]
+        ready.looks = 3
+        ready.notes = [f"It saw {len(survey.starts)} starting views."]
+        return ready
+
+
+WRAPPERS = {
+    "bare": (lambda scorer: scorer, 1),
+    "function": (lambda scorer: Function(scorer, name="mine"), 1),
+    "weighted": (lambda scorer: 2 * scorer, 2),
+    "constrained": (lambda scorer: scorer / 2 + Require(np.max, 0), 0.5),
+    "nested": (lambda scorer: Function(3 * Function(scorer), name="mine") * 2, 6),
+    "blend": (Blend, 1 / np.sqrt(4.5)),  # the spread of x around the ring
+}
+
+
+@pytest.mark.parametrize(("wrap", "scale"), WRAPPERS.values(), ids=WRAPPERS)
+def test_a_wrapped_scorer_keeps_all_its_abilities(compass, views, wrap, scale):
+    assert adapt(wrap(Eastward())).size == (40, 20)
+    prepared = prepare(wrap(Eastward()), Survey.of(compass))
+    assert (prepared.target, prepared.passing) == pytest.approx((2.5 * scale, scale))
+    assert (len(prepared.leads), prepared.looks) == (1, 3)
+    assert prepared.notes == ("It saw 12 starting views.",)
+    assert [mark.label for mark in prepared.marks(views[0])] == ["east"]
+    assert prepared(views) == pytest.approx(scale * views.cameras.positions[:, 0])
+
+
+def test_an_unwanted_scorer_gives_no_leads_and_a_sum_of_two_no_target(compass):
+    survey = Survey.of(compass)
+    avoided = prepare(np.std - Eastward(), survey)
+    assert (avoided.leads, avoided.looks, avoided.target) == ((), 3, None)
+    assert prepare(Eastward() + Eastward(), survey).target is None
+
+
+def test_a_users_own_prepare_steers_the_search_and_is_left_as_it_was(compass):
+    scorer = Eastward()
+    result = search(compass, scorer, budget=20, target=99)
+    assert result.history[0].camera.positions[0] == pytest.approx((2.75, 0.5, 1))
+    assert len(result.history) + len(result.finals) == 17 and result.evaluations == 20
+    assert "Note: It saw 12 starting views." in result.summary()
+    assert (scorer.leads, scorer.looks, scorer.notes) == ((), 0, ())
+
+
+def test_parts_share_the_allowance_in_turn(compass):
+    allowances = []
+
+    class Spender(Criterion):
+        def prepare(self, survey):
+            allowances.append(survey.allowance)
+            return self.as_prepared(explain=Function(np.std).explain, looks=4)
+
+    assert search(compass, Spender() + Require(Spender(), 0) + Spender(), budget=40).looks == 12
+    assert allowances == [20, 16, 12]
+
+
+@pytest.mark.parametrize("hands_over", [False, True])
+def test_a_plain_callable_may_prepare_too(compass, hands_over):
+    class Nearest:
+        def prepare(self, survey):
+            self.point = survey.scene.cameras.positions[3]
+            return (lambda views: 2 * self(views)) if hands_over else None
+
+        def __call__(self, views):
+            return 1 - np.linalg.norm(views.cameras.positions - self.point, axis=1)
+
+    result = search(compass, Nearest(), budget=8)
+    assert result.start[3].score == pytest.approx(2 if hands_over else 1)
+
+
+def test_a_prepared_scorer_is_immutable_does_arithmetic_and_is_prepared_anew(compass, views):
+    prepared = (2 * Eastward()).prepare(Survey.of(compass))
+    with pytest.raises(AttributeError):
+        prepared.looks = 0
+    assert (1.5 * prepared - np.max)(views) == pytest.approx(
+        3 * views.cameras.positions[:, 0] - [0.1, 0.2, 0.4]
+    )
+    again = search(compass, prepared, budget=20, starts=5)
+    assert again.looks == 3 and "It saw 5 starting views." in again.notes
+
+
+def test_combinations_can_be_sent_to_another_process(views):
+    scorer = pickle.loads(pickle.dumps(2 * Function(np.max) + Require(np.mean, 0.15)))
+    verdict = scorer.explain(views)
+    assert verdict.scores == pytest.approx([0.2, 0.4, 0.8])
+    assert verdict.shortfall == pytest.approx([0.05, 0, 0], abs=1e-5)

@@ -149,3 +149,10 @@ def test_a_copy_starts_empty_and_keeps_the_limit(duplicate):
     twin.get("b", object)
     assert twin.get("a", lambda: "newer") == "newer"
     assert memo.get("a", never) is lock
+
+
+def test_a_value_that_needs_itself_is_an_error_and_not_a_hang():
+    memo = Memo()
+    with pytest.raises(RecursionError):
+        memo.get("a", lambda: memo.get("a", int))
+    assert memo.get("a", lambda: 1) == 1
