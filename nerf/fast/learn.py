@@ -11,14 +11,15 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float32
 
-from nerf.fast import trace as t
-from nerf.fast.octree import BOX, COLOR_SQUARES, DENSITY, DENSITY_SQUARES, DOUBT, STATS, Octree
+from nerf.fast import tables, trace
+from nerf.fast.octree import Octree
 from nerf.fitting import rays
+from nerf.kernels.compiling import kernel, step
 from nerf.kernels.simd import (
     address,
     as_ints,
-    kernel,
     lane,
     load4,
     load16,
@@ -26,27 +27,40 @@ from nerf.kernels.simd import (
     prefetch,
     repeat4,
     sqrt,
-    step,
     store,
     sum3,
     vector,
 )
 from scene_search.geometry.cameras import Array
 
-# What is gathered in a leaf's STATS: its largest weight in any ray, the sum of its weights, the
-# summed size of its density gradient, and the sum of weight times a pixel's width there.
-PEAK, TOTAL, STRAIN, FOOTPRINT = STATS, STATS + 1, STATS + 2, STATS + 3
+# What learning adds to a traced ray's floats.
+_TARGET = trace.USER  # a vector: its pixel, over the background
+_ERROR = trace.USER + 4  # a vector: its colour less that
+_SUBJECT = trace.USER + 8  # as in a drawn ray, like the next
+_PIXEL_ANGLE = trace.USER + 9
+_SHARED_SLOPE = trace.USER + 10  # the part of d loss / d weight that all its samples share
+_HIT = trace.USER + 11  # int32: the leaf where half its light ends
+_MOMENT = trace.USER + 12  # the sum of weight times depth
+# Sums over the samples behind the one being differentiated. They make a vector with _MOMENT.
+_WEIGHT_AFTER = trace.USER + 13
+_MOMENT_AFTER = trace.USER + 14
+_SLOPE_AFTER = trace.USER + 15  # of weight times d loss / d weight
 
-# A ray's floats: its pixel, the leaf where half its light ends, and sums over its samples.
-_TARGET, _ERROR = t.USER, t.USER + 4
-_SUBJECT, _PIXEL_ANGLE, _BASE, _HIT = range(t.USER + 8, t.USER + 12)
-_MOMENT, _WEIGHT_AFTER, _MOMENT_AFTER, _LOSS_AFTER = range(t.USER + 12, t.USER + 16)
-_DEPTH = t.ALPHA  # reused for a sample's distance, squashed into 0..1
-_f = np.float32
+# A sample's distance, squashed into 0..1 with the subject at 0.5. ALPHA is free after tracing.
+_DEPTH = trace.ALPHA
+
+# Where the three vectors of `_update_rule` start.
+_RATE = 0
+_PULL = 16
+_DECAY = 32
+
+# Chosen by hand on the benchmark captures.
+_FEEDBACK_RATE = float32(0.03)  # one ray's share in its tile's error; more follows it faster
+_THICKEST = float32(20)  # the most that a sample's thickness multiplies its gradient by
 
 
 class Loss(NamedTuple):
-    """Weights of the terms that are added to half the squared error of colour.
+    """The weights of the terms that are added to half the squared error of colour.
 
     Attributes:
         opacity: half the squared error of opacity against the photo's alpha.
@@ -56,14 +70,14 @@ class Loss(NamedTuple):
         nearness: the weighted nearness of samples in doubtful places, against floaters.
     """
 
-    opacity: float
-    distortion: float
-    agreement: float
-    nearness: float
+    opacity: float = 0
+    distortion: float = 0
+    agreement: float = 0
+    nearness: float = 0
 
 
 class Steps(NamedTuple):
-    """How vertices move.
+    """How far vertices move. By default, colour and density do not.
 
     Attributes:
         color, view, density: step sizes; `view` is for colour's dependence on direction.
@@ -71,135 +85,224 @@ class Steps(NamedTuple):
         forgetting: the decay of the sums of squared gradients, for each sample.
     """
 
-    color: float
-    view: float
-    density: float
-    smoothing: float
-    forgetting: float
+    color: float = 0
+    view: float = 0
+    density: float = 0
+    smoothing: float = 0
+    forgetting: float = 0
 
 
 def learn(
     tree: Octree, batch: Array, background: Array, loss: Loss, steps: Steps, feedback: Array
 ) -> tuple[float, int]:
-    """Update `tree` and `Rays.feedback`. Returns the summed squared error and sample count."""
-    # A vertex moves by: pull * (the sample's value) - decay * (its own) - rate * (gradient).
-    rate, pull, decay = update = np.zeros((3, 4, 4), np.float32)
-    rate[0], rate[1:, :3], rate[0, DENSITY] = steps.color, steps.view, steps.density
-    pull[0], pull[0, DENSITY] = steps.smoothing / 2, steps.smoothing
-    decay[0], decay[1:, :3], decay[1:3, 3] = pull[0], steps.smoothing / 4, steps.forgetting
-    behind = np.append(background, 0).astype(np.float32)
-    field = tree.cells, tree.leaves, tree.vertices
-    weights = tuple(map(_f, loss))
-    return _learn(*field, batch, behind, weights, update, feedback, t.workspace())
+    """Train on a batch of rays. Return their summed squared error, and the number of samples.
+
+    Args:
+        tree: its vertices are moved, and its leaves' statistics added to.
+        batch: (R, 16) as `Rays.draw` returns them.
+        background: (3,) the colour where a ray leaves the tree.
+        loss: what to minimise.
+        steps: how fast.
+        feedback: (tiles, 4) `Rays.feedback`, which is updated.
+    """
+    return _learn(
+        tree.cells,
+        tree.leaves,
+        tree.vertices,
+        batch,
+        np.append(background, 0).astype(float32),
+        tuple(map(float32, loss)),
+        _update_rule(steps),
+        feedback,
+        trace.workspace(),
+    )
+
+
+def _update_rule(steps: Steps) -> Array:
+    """Return (3, 4, 4) the rate, pull and decay of each column of a vertex, in its four groups.
+
+    A vertex moves by: pull * (the sample's value) - decay * (its own) - rate * (gradient). Equal
+    pull and decay smooth the first group. Decay alone shrinks view dependence, and makes the
+    optimiser forget.
+    """
+    rule = np.zeros((3, 4, 4), float32)
+    rate, pull, decay = rule
+    rate[0, :3] = steps.color
+    rate[0, tables.DENSITY] = steps.density
+    rate[1:, :3] = steps.view
+    pull[0, :3] = steps.smoothing / 2
+    pull[0, tables.DENSITY] = steps.smoothing
+    decay[0] = pull[0]
+    decay[1:, :3] = steps.smoothing / 4
+    decay.flat[[tables.DENSITY_SQUARES, tables.COLOR_SQUARES]] = steps.forgetting
+    return rule
 
 
 @kernel
 def _learn(
-    table: Array,
+    cell_table: Array,
     leaves: int,
-    rows: Array,
+    vertex_table: Array,
     batch: Array,
     background: Array,
-    weights: tuple[float, float, float, float],
-    update: Array,
+    loss: tuple[float, float, float, float],
+    update_rule: Array,
     feedback: Array,
     workspace: Array,
 ) -> tuple[float, int]:
-    work, cells, vertices = address(workspace), address(table), address(rows)
-    total, taken = 0.0, 0
-    for first in range(0, len(batch), t.GROUP):
-        group, count = offset(address(batch), 16 * first), min(t.GROUP, len(batch) - first)
+    """Do the work of `learn`, a group of rays at a time.
+
+    A group is traced, which logs its samples. Its rays are compared with their pixels. The log is
+    then read backwards to find each sample's gradient, and forwards to move the vertices.
+    """
+    work = address(workspace)
+    cells = address(cell_table)
+    vertices = address(vertex_table)
+    opacity, distortion, agreement, nearness = loss
+    total_error = 0.0
+    total_samples = 0
+    for first in range(0, len(batch), trace.GROUP):
+        group = offset(address(batch), 16 * first)
+        count = min(trace.GROUP, len(batch) - first)
         for i in range(count):
-            given = offset(group, 16 * i)
-            ray = t.start(work, i, load4(given, rays.ORIGIN), load4(given, rays.DIRECTION))
-            ray[_SUBJECT], ray[_PIXEL_ANGLE] = given[rays.SUBJECT], given[rays.PIXEL_ANGLE]
-            store(ray, _MOMENT, vector((0, 0, 0, 0)))
-            prefetch(address(feedback), 4 * int(given[rays.TILE]))
-            as_ints(ray)[_HIT] = leaves
-        samples = t.trace(work, count, cells, leaves, vertices)
+            _start(work, i, offset(group, 16 * i), leaves, address(feedback))
+        samples = trace.trace_group(work, count, cells, leaves, vertices)
         for s in range(samples):
-            ray, distance = offset(work, as_ints(work)[t.RAY_OF + s]), work[t.DISTANCE + s]
-            work[_DEPTH + s] = distance / (distance + ray[_SUBJECT])
-            ray[_MOMENT] += work[t.WEIGHT + s] * work[_DEPTH + s]
-            lit = work[t.WEIGHT + s] + work[t.BEHIND + s] > 0.5
-            as_ints(ray)[_HIT] = as_ints(work)[t.CELL_OF + s] if lit else as_ints(ray)[_HIT]
+            _note_depth(work, s)
         for i in range(count):
-            given, ray = offset(group, 16 * i), offset(work, t.RAY * i)
-            square = _compare(ray, given, load4(address(background), 0), weights[0])
-            tile = offset(address(feedback), 4 * int(given[rays.TILE]))
-            error = tile[3] + _f(0.03) * (square - tile[3])
-            store(tile, 0, load4(cells, 16 * as_ints(ray)[_HIT] + BOX))
-            tile[3] = error
-            total += square
+            drawn = offset(group, 16 * i)
+            ray = offset(work, trace.RAY_SIZE * i)
+            squared_error = _compare(ray, drawn, load4(address(background), 0), opacity)
+            _feed_back(address(feedback), drawn, ray, cells, squared_error)
+            total_error += squared_error
         for s in range(samples - 1, -1, -1):
-            _differentiate(work, cells, s, weights[1], weights[2], weights[3])
+            _differentiate(work, cells, s, distortion, agreement, nearness)
         for s in range(samples):
-            _descend(work, cells, vertices, s, address(update))
-        taken += samples
-    return total, taken
+            _descend(work, cells, vertices, s, address(update_rule))
+        total_samples += samples
+    return total_error, total_samples
 
 
 @step
-def _compare(ray: Any, given: Any, background: Any, opacity: float) -> float:
+def _start(work: Any, index: int, drawn: Any, root: int, feedback: Any) -> None:
+    """Set up ray `index` of the group from a drawn ray, and fetch its tile's feedback."""
+    ray = trace.start_ray(work, index, load4(drawn, rays.ORIGIN), load4(drawn, rays.DIRECTION))
+    ray[_SUBJECT] = drawn[rays.SUBJECT]
+    ray[_PIXEL_ANGLE] = drawn[rays.PIXEL_ANGLE]
+    store(ray, _MOMENT, vector((0, 0, 0, 0)))
+    prefetch(feedback, 4 * int(drawn[rays.TILE]))
+    as_ints(ray)[_HIT] = root
+
+
+@step
+def _note_depth(work: Any, s: int) -> None:
+    """Log sample s's depth, and update its ray's moment and the leaf that the ray hits."""
+    ray = trace.ray_of(work, s)
+    distance = work[trace.DISTANCE + s]
+    work[_DEPTH + s] = distance / (distance + ray[_SUBJECT])
+    ray[_MOMENT] += work[trace.WEIGHT + s] * work[_DEPTH + s]
+    half_lit = work[trace.WEIGHT + s] + work[trace.BEHIND + s] > 0.5
+    as_ints(ray)[_HIT] = as_ints(work)[trace.CELL_OF + s] if half_lit else as_ints(ray)[_HIT]
+
+
+@step
+def _compare(ray: Any, drawn: Any, background: Any, opacity: float) -> float:
     """Note a traced ray's error against its pixel, and return the square of it."""
-    light, alpha, color = ray[t.LIGHT], given[rays.TARGET + 3], load4(ray, t.COLOR)
-    target = load4(given, rays.TARGET) + background * (_f(1) - alpha)
-    behind = t.beyond(ray, background)
-    error = (color + behind * light - target) * vector((1, 1, 1, 0))
+    light = ray[trace.LIGHT]
+    alpha = drawn[rays.TARGET + 3]
+    color = load4(ray, trace.COLOR)
+    target = load4(drawn, rays.TARGET) + background * (float32(1) - alpha)
+    beyond = trace.color_beyond(ray, background)
+    error = (color + beyond * light - target) * vector((1, 1, 1, 0))
     store(ray, _TARGET, target)
     store(ray, _ERROR, error)
-    ray[_BASE] = opacity * (_f(1) - light - alpha) - sum3(error * behind)
+    # More weight on any sample adds opacity, and hides some of what is beyond.
+    ray[_SHARED_SLOPE] = opacity * (float32(1) - light - alpha) - sum3(error * beyond)
     return sum3(error * error)
+
+
+@step
+def _feed_back(feedback: Any, drawn: Any, ray: Any, cells: Any, squared_error: float) -> None:
+    """Give a ray's tile the centre of the leaf that it hit, and a running mean of its error."""
+    tile = offset(feedback, 4 * int(drawn[rays.TILE]))
+    mean_error = tile[3] + _FEEDBACK_RATE * (squared_error - tile[3])
+    store(tile, 0, load4(cells, 16 * as_ints(ray)[_HIT] + tables.BOX))
+    tile[3] = mean_error
 
 
 @step
 def _differentiate(
     work: Any, cells: Any, s: int, distortion: float, agreement: float, nearness: float
 ) -> None:
-    """Replace a sample's SHADE by the gradient of its raw colour and log density."""
-    ray = offset(work, as_ints(work)[t.RAY_OF + s])
-    weight, depth, shade = work[t.WEIGHT + s], work[_DEPTH + s], load4(work, t.SHADE + 4 * s)
-    error, miss = load4(ray, _ERROR), (shade - load4(ray, _TARGET)) * vector((1, 1, 1, 0))
-    spread = depth * (_f(1) - ray[t.LIGHT] - _f(2) * ray[_WEIGHT_AFTER])
-    spread -= ray[_MOMENT] - _f(2) * ray[_MOMENT_AFTER]
-    by_weight = ray[_BASE] + sum3(error * shade + miss * miss * (_f(0.5) * agreement))
-    by_weight += _f(2) * distortion * spread
-    by_weight += nearness * work[t.VALUE + 16 * s + DOUBT] * max(_f(0.5) - depth, _f(0))
-    by_thickness = work[t.BEHIND + s] * by_weight - ray[_LOSS_AFTER]
-    by_density = min(work[t.THICKNESS + s], _f(20)) * by_thickness
-    ray[_LOSS_AFTER] += weight * by_weight
+    """Replace sample s's SHADE by the gradient of its raw colour and log density.
+
+    Each `by_x` is d loss / d x. A thicker sample gains weight in proportion to the light behind
+    it, and every later sample loses in proportion to its own. So with a ray's samples taken from
+    far to near, running sums give each gradient in constant time. That holds for distortion too:
+    `spread`, the weighted distance to all the other samples, splits into those before and after.
+    """
+    ray = trace.ray_of(work, s)
+    weight = work[trace.WEIGHT + s]
+    depth = work[_DEPTH + s]
+    shade = load4(work, trace.SHADE + 4 * s)
+    error = load4(ray, _ERROR)
+    own_error = (shade - load4(ray, _TARGET)) * vector((1, 1, 1, 0))
+    doubt = work[trace.VALUE + 16 * s + tables.DOUBT]
+
+    spread = depth * (float32(1) - ray[trace.LIGHT] - float32(2) * ray[_WEIGHT_AFTER])
+    spread -= ray[_MOMENT] - float32(2) * ray[_MOMENT_AFTER]
+    disagreement = own_error * own_error * (float32(0.5) * agreement)
+    by_weight = ray[_SHARED_SLOPE] + sum3(error * shade + disagreement)
+    by_weight += float32(2) * distortion * spread
+    by_weight += nearness * doubt * max(float32(0.5) - depth, float32(0))
+    by_thickness = work[trace.BEHIND + s] * by_weight - ray[_SLOPE_AFTER]
+    by_density = min(work[trace.THICKNESS + s], _THICKEST) * by_thickness
+    ray[_SLOPE_AFTER] += weight * by_weight
     ray[_WEIGHT_AFTER] += weight
     ray[_MOMENT_AFTER] += weight * depth
 
-    squashed = (shade - 0.5) * (1 / t.COLOR_RANGE)
-    slope = max(1 - squashed * squashed, 0.0)
-    by_color = (error + miss * agreement) * slope * sqrt(slope) * (weight * _f(t.COLOR_RANGE))
-    store(work, t.SHADE + 4 * s, by_color + vector((0, 0, 0, 1)) * by_density)
+    # The slope of the squashing y = x / sqrt(1 + x²) is (1 - y²) to the power 1.5.
+    squashed = (shade - 0.5) * (1 / trace.COLOR_RANGE)
+    headroom = max(1 - squashed * squashed, 0.0)
+    scale = weight * float32(trace.COLOR_RANGE)
+    by_color = (error + own_error * agreement) * headroom * sqrt(headroom) * scale
+    store(work, trace.SHADE + 4 * s, by_color + vector((0, 0, 0, 1)) * by_density)
 
-    leaf = offset(cells, 16 * as_ints(work)[t.CELL_OF + s])
-    leaf[PEAK] = max(leaf[PEAK], weight)
-    leaf[TOTAL] += weight
-    leaf[STRAIN] += abs(by_density)
-    leaf[FOOTPRINT] += weight * work[t.DISTANCE + s] * ray[_PIXEL_ANGLE]
+    leaf = offset(cells, 16 * as_ints(work)[trace.CELL_OF + s])
+    leaf[tables.PEAK_WEIGHT] = max(leaf[tables.PEAK_WEIGHT], weight)
+    leaf[tables.TOTAL_WEIGHT] += weight
+    leaf[tables.STRAIN] += abs(by_density)
+    leaf[tables.FOOTPRINT] += weight * work[trace.DISTANCE + s] * ray[_PIXEL_ANGLE]
 
 
 @step
-def _descend(work: Any, cells: Any, vertices: Any, s: int, update: Any) -> None:
-    """Move a sample's eight vertices, each by its trilinear share of one step."""
-    ray, value = offset(work, as_ints(work)[t.RAY_OF + s]), offset(work, t.VALUE + 16 * s)
-    gradient = load4(work, t.SHADE + 4 * s)
+def _descend(work: Any, cells: Any, vertices: Any, s: int, update_rule: Any) -> None:
+    """Move sample s's eight vertices, each by its trilinear share of one step.
+
+    The gradient is divided by the root of its sum of squares as interpolated at the sample, with
+    one sum for density and one for all of colour. The same step adds to those sums.
+    """
+    ray = trace.ray_of(work, s)
+    value = offset(work, trace.VALUE + 16 * s)
+    gradient = load4(work, trace.SHADE + 4 * s)
     squares = gradient * gradient + 1e-9
-    color, density = sum3(squares) * _f(1 / 3), lane(squares, DENSITY)
-    norm = color + value[COLOR_SQUARES]
-    norm = sqrt(vector((norm, norm, norm, density + value[DENSITY_SQUARES])))
+    color_square = sum3(squares) * float32(1 / 3)
+    density_square = lane(squares, tables.DENSITY)
+    color_sum = color_square + value[tables.COLOR_SQUARES]
+    density_sum = density_square + value[tables.DENSITY_SQUARES]
+    norm = sqrt(vector((color_sum, color_sum, color_sum, density_sum)))
+
     # Floaters grow near a camera where few others look, so learning is slow there.
-    closeness = min(work[t.DISTANCE + s] / ray[_SUBJECT], _f(1))
-    pace = _f(1) - value[DOUBT] * (_f(1) - closeness * closeness)
-    move = repeat4(gradient / norm * pace) * load16(ray, t.BASIS)
-    change = load16(value, 0) * load16(update, 16) - move * load16(update, 0)
-    change = change + vector((0, 0, 0, 0, 0, 0, 0, density, 0, 0, 0, color, 0, 0, 0, 0))
-    corners, decay = offset(as_ints(cells), 16 * as_ints(work)[t.CELL_OF + s]), load16(update, 32)
+    way_to_subject = min(work[trace.DISTANCE + s] / ray[_SUBJECT], float32(1))
+    pace = float32(1) - value[tables.DOUBT] * (float32(1) - way_to_subject * way_to_subject)
+    move = repeat4(gradient / norm * pace) * load16(ray, trace.BASIS)
+    change = load16(value, 0) * load16(update_rule, _PULL) - move * load16(update_rule, _RATE)
+    new_squares = vector((0, 0, 0, 0, 0, 0, 0, density_square, 0, 0, 0, color_square, 0, 0, 0, 0))
+    change = change + new_squares
+
+    corners = offset(as_ints(cells), 16 * as_ints(work)[trace.CELL_OF + s])
+    decay = load16(update_rule, _DECAY)
     for c in range(8):
         at = 16 * corners[c]
         old = load16(vertices, at)
-        store(vertices, at, old + (change - decay * old) * work[t.CORNER_WEIGHTS + 8 * s + c])
+        store(vertices, at, old + (change - decay * old) * work[trace.CORNER_WEIGHTS + 8 * s + c])

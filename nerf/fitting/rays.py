@@ -2,63 +2,61 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from nerf.capture import Capture
 from nerf.capture.capture import MAX_TRAINING_PIXELS, flatten
-from nerf.fast.octree import morton
 from nerf.fitting.frame import Frame, subject_distances
-from nerf.kernels.simd import address, kernel, load4, offset, prefetch, step, store, sum3, vector
-from scene_search.geometry.cameras import Array, Cameras
+from nerf.kernels.compiling import kernel, step
+from nerf.kernels.lenses import direction_at, lens_grids
+from nerf.kernels.morton import morton
+from nerf.kernels.simd import address, load4, offset, prefetch, store, vector
+from scene_search.geometry.cameras import Array
 from scene_search.support.errors import InputError
-from scene_search.support.threads import parallel
+from scene_search.support.progress import check_cancelled
+from scene_search.support.threads import cores, parallel
 
-# A drawn ray's 16 floats. Colour is premultiplied, with alpha in its fourth lane.
-ORIGIN, DIRECTION, TARGET, SUBJECT, PIXEL_ANGLE, PHOTO, TILE = 0, 4, 8, 12, 13, 14, 15
+# Columns of a drawn ray's 16 floats. The first three are vectors of four.
+ORIGIN = 0
+DIRECTION = 4  # of unit length
+TARGET = 8  # the pixel's premultiplied colour, and its alpha
+SUBJECT = 12  # the distance from the camera to its subject
+PIXEL_ANGLE = 13  # radians that a pixel spans
+PHOTO = 14
+TILE = 15  # its row of `Rays.feedback`
 
-_TILE = 16  # side of the squares of pixels whose error is tracked
-_KNOTS = 33  # a lens is this many directions each way, interpolated between
-
-
-def lens_grids(cameras: Cameras) -> Array:
-    """(N, K, K, 4) float32 directions spanning each image, so kernels need no lens model."""
-    knots = 2 if cameras.pinhole else _KNOTS
-    corners = np.mgrid[0 : 1 : knots * 1j, 0 : 1 : knots * 1j][::-1].reshape(2, -1).T
-    directions = cameras.directions(corners * cameras.size[:, None])
-    if cameras.fisheye.any():  # even steps in angle interpolate well; those on a plane do not
-        directions[cameras.fisheye] /= np.linalg.norm(directions[cameras.fisheye], axis=-1)[
-            ..., None
-        ]
-    padded = np.pad(directions, [(0, 0), (0, 0), (0, 1)]).astype(np.float32)
-    return padded.reshape(len(cameras), knots, knots, 4)
-
-
-@step
-def between(grid: Any, knots: int, x: float, y: float) -> Any:
-    """The bilinear value at (x, y), each from 0 to 1, of a (knots, knots, 4) grid."""
-    x, y = x * (knots - 1), y * (knots - 1)
-    column, row = min(int(x), knots - 2), min(int(y), knots - 2)
-    at = offset(grid, 4 * (row * knots + column))
-    top = load4(at, 0) + (load4(at, 4) - load4(at, 0)) * (x - column)
-    at = offset(at, 4 * knots)
-    bottom = load4(at, 0) + (load4(at, 4) - load4(at, 0)) * (x - column)
-    return top + (bottom - top) * (y - row)
+# Chosen by hand.
+_TILE_SIDE = 16  # of the squares of pixels whose error is tracked; larger ones focus less sharply
+_FIRST_ERROR = 0.01  # a tile's squared error until it is measured
+_SLOTS_PER_TILE = 6  # in the pool, on average; more follow the errors more finely
+_THUMBNAIL_SIDE = 48  # roughly, of the copies that give the subject's distance and the background
+_LEAST_CLEAR_SHARE = 1e-3  # of all pixels, for the photos to count as transparent
+_PREFETCH_RAYS = 12  # how far ahead a pixel starts loading
+_PHOTOS_PER_CHECK = 16  # that each core reads between checks for cancelling
 
 
-@step
-def look(grid: Any, knots: int, x: float, y: float) -> Any:
-    """The unit direction at (x, y), as fractions of the image, in one of `lens_grids`."""
-    direction = between(grid, knots, x, y)
-    return direction * (np.float32(1) / np.sqrt(sum3(direction * direction)))
+class _Summary(NamedTuple):
+    """What is noted about a photo as it is read."""
+
+    thumbnail: Array  # (h, w) grey
+    clear_share: float  # of its pixels
+    mean_color: Array  # (3,) of the pixels that are not masked
+    tiles: Array  # (T, 3) int32 photo, left and top of each tile that is not wholly masked
 
 
 class Rays:
-    """The pixels of a capture as rays in a field's frame.
+    """The pixels of a capture, as rays in a field's frame.
+
+    Args:
+        capture: the photos to train on, at the size to train at.
+        frame: the field's. By default, a new one around the cameras and their subject.
 
     Attributes:
+        pixels: (P, 4) uint8 every photo as `Capture.read` gives it, one after another.
         cameras: in the frame.
         distances: (N,) from each camera to its subject, in the frame.
         transparent: whether the photos have an alpha channel that marks empty space.
@@ -76,62 +74,96 @@ class Rays:
                 f"{MAX_TRAINING_PIXELS // 10**6} million; use a larger downscale, or none"
             )
         self.pixels = np.empty((starts[-1], 4), np.uint8)
-        loaded = parallel(lambda i: self._load(capture, i, starts[i]), range(len(capture)))
-        thumbnails, clear, colors, tiles = zip(*loaded, strict=True)
-        self._tiles = np.concatenate(tiles)
+        self._layout = np.ascontiguousarray(np.column_stack([starts[:-1], sizes]))
+        summaries = self._read_photos(capture)
+        self._tiles = np.concatenate([photo.tiles for photo in summaries])
         if not len(self._tiles):
             raise InputError("the masks hide every pixel of every photo")
-        self.transparent = bool(np.mean(clear) > 1e-3)
-        self.background = np.ones(3) if self.transparent else np.mean(colors, axis=0)
+        clear_share = np.mean([photo.clear_share for photo in summaries])
+        mean_color = np.mean([photo.mean_color for photo in summaries], axis=0)
+        self.transparent = bool(clear_share > _LEAST_CLEAR_SHARE)
+        self.background = np.ones(3) if self.transparent else mean_color
 
-        distances = subject_distances(capture.cameras, list(thumbnails))
+        distances = subject_distances(capture.cameras, [photo.thumbnail for photo in summaries])
+        check_cancelled()
         self.frame = frame or Frame.around(capture.cameras, distances, capture.up)
         self.cameras = self.frame.cameras(capture.cameras)
         self.distances = distances / self.frame.scale
         self._grids = lens_grids(self.cameras)
-        self._layout = np.ascontiguousarray(np.column_stack([starts[:-1], sizes]))
-        angle, zero = 1 / self.cameras.focal.mean(axis=1), np.zeros(len(capture))
-        photos = np.column_stack([self.cameras.positions, zero, self.distances, angle, zero, zero])
-        self._photos = np.ascontiguousarray(photos, np.float32)
-        self.feedback = np.tile(np.array([0, 0, 0, 0.01], np.float32), (len(self._tiles), 1))
+        self._photos = np.zeros((len(capture), 8), np.float32)
+        self._photos[:, :3] = self.cameras.positions
+        self._photos[:, 4] = self.distances
+        self._photos[:, 5] = 1 / self.cameras.focal.mean(axis=1)
+
+        self.feedback = np.zeros((len(self._tiles), 4), np.float32)
+        self.feedback[:, 3] = _FIRST_ERROR
         self._pool = np.arange(len(self._tiles), dtype=np.int32)
 
-    def _load(self, capture: Capture, index: int, start: int) -> tuple[Array, float, Array, Array]:
-        rgba = capture.read(index)
-        self.pixels[start : start + rgba.size // 4] = rgba.reshape(-1, 4)
-        small = np.asarray(Image.fromarray(rgba).reduce(max(max(rgba.shape) // 48, 1)))
-        color, counted = flatten(small, np.ones(3))
-        used = Image.fromarray((rgba[..., 3] > 0).astype(np.float32)).reduce(_TILE)
-        rows, columns = np.nonzero(np.asarray(used))
-        tiles = np.column_stack([np.full_like(rows, index), columns * _TILE, rows * _TILE])
-        sparse = rgba[::4, ::4, 3]
-        clear = float(((sparse > 0) & (sparse < 128)).mean())
-        mean = (color * counted[..., None]).sum(axis=(0, 1)) / max(counted.sum(), 1)
-        return color.mean(axis=-1), clear, mean, tiles.astype(np.int32, order="C")
-
     def focus(self, share: float) -> None:
-        """Draw `share` of the rays by their tiles' error, and order tiles by what they show."""
+        """Draw `share` of later rays by their tiles' error, and order tiles by what they show.
+
+        Rays are drawn evenly from a pool of tiles. This refills the pool, in the Morton order of
+        the points in `feedback`, repeating each tile in proportion to its chance.
+        """
         order = np.argsort(morton(self.feedback[:, :3])).astype(np.int32)
         error = np.sqrt(self.feedback[order, 3], dtype=float) + 1e-6
-        edges = np.cumsum(1 - share + share * error / error.mean()) * 6
-        self._pool = np.repeat(order, np.diff(edges.astype(int), prepend=0))
+        chances = 1 - share + share * error / error.mean()
+        ends = (np.cumsum(chances) * _SLOTS_PER_TILE).astype(int)
+        self._pool = np.repeat(order, np.diff(ends, prepend=0))
 
     def draw(self, count: int, rng: np.random.Generator, part: int = 0, parts: int = 1) -> Array:
-        """(count, 16) float32 random rays, less any that a mask removes.
+        """Return (R, 16) float32 random rays, in this module's columns.
 
-        They come from one of `parts` equal parts of the tiles. After `focus`, a part's rays end
-        in one region of the scene, whose cells then stay in cache.
+        Args:
+            count: how many to try. Those that are masked or outside their photo are left out.
+            rng: the source of randomness.
+            part, parts: draw from this one of so many equal parts of the tiles. After `focus`, a
+                part's rays end in one region of the scene, whose cells then stay in cache.
         """
-        out = np.empty((count, 16), np.float32)
-        places = (part + rng.random(count)) * (len(self._pool) / parts)
-        chosen = self._pool.take(places.astype(int), mode="clip")
-        spots = rng.integers(_TILE * _TILE, size=count)
-        tables = self._tiles, self._layout, self._photos, self._grids, self.pixels
-        return out[: _draw(chosen, spots, *tables, out)]
+        slots = (part + rng.random(count)) * (len(self._pool) / parts)
+        chosen = self._pool.take(slots.astype(int), mode="clip")
+        spots = rng.integers(_TILE_SIDE * _TILE_SIDE, size=count)
+        rays = np.empty((count, 16), np.float32)
+        drawn = _fill_rays(
+            chosen, spots, self._tiles, self._layout, self._photos, self._grids, self.pixels, rays
+        )
+        return rays[:drawn]
+
+    def _read_photos(self, capture: Capture) -> list[_Summary]:
+        """Fill `pixels` on every core, a few photos at a time so that it can be cancelled."""
+        read = partial(self._read_photo, capture)
+        numbers = range(len(capture))
+        at_once = _PHOTOS_PER_CHECK * cores()
+        summaries = []
+        for first in numbers[::at_once]:
+            summaries += parallel(read, numbers[first : first + at_once])
+            check_cancelled()
+        return summaries
+
+    def _read_photo(self, capture: Capture, index: int) -> _Summary:
+        rgba = capture.read(index)
+        start = self._layout[index, 0]
+        self.pixels[start : start + rgba.size // 4] = rgba.reshape(-1, 4)
+        return _summarise(rgba, index)
+
+
+def _summarise(rgba: Array, index: int) -> _Summary:
+    """Describe photo `index` from its pixels (H, W, 4), in which an alpha of 0 means masked."""
+    shrink = max(max(rgba.shape) // _THUMBNAIL_SIDE, 1)
+    color, counted = flatten(np.asarray(Image.fromarray(rgba).reduce(shrink)), np.ones(3))
+    mean_color = (color * counted[..., None]).sum(axis=(0, 1)) / max(counted.sum(), 1)
+
+    some_alphas = rgba[::4, ::4, 3]
+    clear_share = float(((some_alphas > 0) & (some_alphas < 128)).mean())
+
+    unmasked = Image.fromarray((rgba[..., 3] > 0).astype(np.float32))
+    rows, columns = np.nonzero(np.asarray(unmasked.reduce(_TILE_SIDE)))
+    tiles = np.column_stack([np.full_like(rows, index), columns * _TILE_SIDE, rows * _TILE_SIDE])
+    return _Summary(color.mean(axis=-1), clear_share, mean_color, tiles.astype(np.int32, order="C"))
 
 
 @kernel
-def _draw(
+def _fill_rays(
     chosen: Array,
     spots: Array,
     tiles: Array,
@@ -139,31 +171,52 @@ def _draw(
     photos: Array,
     grids: Array,
     pixels: Array,
-    out: Array,
+    rays: Array,
 ) -> int:
-    count, knots, ahead = 0, grids.shape[1], 12
+    """Write the ray of each chosen pixel that is usable, and return how many that was.
+
+    Random pixels are almost never in cache, and finding one takes two dependent loads. So the loop
+    prefetches the tile of a ray far ahead, and the pixel of one half as far ahead.
+
+    Args:
+        chosen: (R,) rows of `tiles`.
+        spots: (R,) a pixel of each, counted row by row.
+        tiles: (T, 3) photo, left and top.
+        layout: (N, 3) each photo's start in `pixels`, width and height.
+        photos: (N, 8) each camera's position from 0, subject distance at 4 and pixel angle at 5.
+        grids: (N, K, K, 4) their `lens_grids`.
+        pixels: (P, 4) RGBA. An alpha of 0 is masked, and 1 to 255 run from clear to opaque.
+        rays: (R, 16) the output.
+    """
+    knots = grids.shape[1]
+    last = len(chosen) - 1
+    count = 0
     for i in range(len(chosen)):
-        prefetch(address(tiles), 3 * chosen[min(i + 2 * ahead, len(chosen) - 1)])
-        soon = min(i + ahead, len(chosen) - 1)
-        prefetch(address(pixels), 4 * _pixel(tiles, layout, chosen[soon], spots[soon])[3])
-        photo, x, y, at = _pixel(tiles, layout, chosen[i], spots[i])
-        width, height = layout[photo, 1], layout[photo, 2]
+        prefetch(address(tiles), 3 * chosen[min(i + 2 * _PREFETCH_RAYS, last)])
+        soon = min(i + _PREFETCH_RAYS, last)
+        prefetch(address(pixels), 4 * _locate_pixel(tiles, layout, chosen[soon], spots[soon])[3])
+
+        photo, x, y, at = _locate_pixel(tiles, layout, chosen[i], spots[i])
+        width = layout[photo, 1]
+        height = layout[photo, 2]
         if x >= width or y >= height or not pixels[at, 3]:
             continue
-        ray = offset(address(out), 16 * count)
+        ray = offset(address(rays), 16 * count)
         count += 1
         grid = offset(address(grids), 4 * knots * knots * photo)
         alpha = (pixels[at, 3] - 1) / 254
         color = vector((pixels[at, 0], pixels[at, 1], pixels[at, 2], 255)) * (alpha / 255)
         store(ray, ORIGIN, load4(address(photos), 8 * photo))
-        store(ray, DIRECTION, look(grid, knots, (x + 0.5) / width, (y + 0.5) / height))
+        store(ray, DIRECTION, direction_at(grid, knots, (x + 0.5) / width, (y + 0.5) / height))
         store(ray, TARGET, color)
         store(ray, SUBJECT, vector((photos[photo, 4], photos[photo, 5], photo, chosen[i])))
     return count
 
 
 @step
-def _pixel(tiles: Array, layout: Array, tile: int, spot: int) -> tuple[int, int, int, int]:
-    """The photo, column, row and place in the pixel table of a spot in a tile."""
-    photo, x, y = tiles[tile, 0], tiles[tile, 1] + spot % _TILE, tiles[tile, 2] + spot // _TILE
+def _locate_pixel(tiles: Array, layout: Array, tile: int, spot: int) -> tuple[int, int, int, int]:
+    """Return the photo, column, row and place in the pixel table of a spot in a tile."""
+    photo = tiles[tile, 0]
+    x = tiles[tile, 1] + spot % _TILE_SIDE
+    y = tiles[tile, 2] + spot // _TILE_SIDE
     return photo, x, y, layout[photo, 0] + y * layout[photo, 1] + x

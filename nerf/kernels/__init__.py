@@ -1,1 +1,1 @@
-"""What the Numba kernels share."""
+"""What the Numba kernels share. This is the lowest layer: it imports nothing else from `nerf`."""

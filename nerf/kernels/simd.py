@@ -4,42 +4,38 @@ Numba vectorises loops, but the kernels here work across the eight corners of a 
 sixteen floats of a vertex. These types lower to LLVM's portable vectors, which become AVX,
 SSE or NEON. Vectors support `+ - * /`, `min` and `max`; scalars broadcast. Pointers
 are neither bounds-checked nor reference-counted.
+
+Most functions here are Numba intrinsics, which only compiled code can call. Each is given the
+types of its arguments, and returns a signature with a function that emits the instructions.
+Callers leave out the first parameter, `typing`.
 """
 
 import operator
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from scene_search.support.jit import compiled
+from nerf.kernels.compiling import FAST_MATH, step
 
-_F32, _I32 = ir.FloatType(), ir.IntType(32)
-_FLAGS = ("contract", "nsz", "arcp")
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": set(_FLAGS)}
+_F32 = ir.FloatType()
+_I32 = ir.IntType(32)
 
-# Numba notices a change to a kernel's own file alone, so the files whose steps and layouts
-# kernels take in are made part of each kernel's name in the cache.
-_SHARED = ("simd.py", "../fast/octree.py", "../fast/trace.py", "../fitting/rays.py")
-_STAMP = zlib.crc32(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED))
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. It releases the GIL, and may not allocate."""
-    function.__qualname__ += f"_{_STAMP:08x}"
-    return compiled(nogil=True, **_OPTIONS)(function)
-
-
-# A function that only kernels call.
-step: Callable[..., Any] = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+# The float32 format. Adding _ROUNDER to a small number rounds it to a whole one, and leaves that,
+# plus the exponent's bias of 127, in the low bits of the mantissa.
+_MANTISSA_BITS = 23
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS + 127
+_LOG2_E = 1.4426950408889634
+_LN_2 = 0.6931471805599453
+_LARGEST_EXPONENT = 40.0  # e**40 can still be squared in float32
 
 
 class Vector(types.Type):
+    """The Numba type of a vector of `lanes` float32 values."""
+
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.llvm = ir.VectorType(_F32, lanes)
@@ -52,26 +48,29 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _shuffle(builder: Any, a: Any, lanes: Any, b: Any = None) -> Any:
+def _shuffle(builder: Any, a: Any, lanes: Any) -> Any:
+    """Emit a vector made of these `lanes` of `a`."""
     picks = [_I32(lane) for lane in lanes]
     mask = ir.Constant(ir.VectorType(_I32, len(picks)), picks)
-    return builder.shuffle_vector(a, a if b is None else b, mask)
+    return builder.shuffle_vector(a, a, mask)
 
 
-def _widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
-    if isinstance(given, Vector):
+def _widen(context: Any, builder: Any, value: Any, value_type: Any, vector: Vector) -> Any:
+    """Emit `value` as a `vector`, by repeating it if it is a scalar."""
+    if isinstance(value_type, Vector):
         return value
-    scalar = context.cast(builder, value, given, types.float32)
+    scalar = context.cast(builder, value, value_type, types.float32)
     first = builder.insert_element(ir.Constant(vector.llvm, ir.Undefined), scalar, _I32(0))
     return _shuffle(builder, first, [0] * vector.lanes)
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`, which returns the type `result`."""
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _binary(function: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
+def _binary(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     """Give `function` a lane-wise meaning for two vectors, or a vector and a number."""
 
     def result(a: Any, b: Any) -> Vector | None:
@@ -81,12 +80,12 @@ def _binary(function: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args, signature.args, strict=True)
-        return emit(builder, *(_widen(context, builder, *p, signature.return_type) for p in pairs))
+        a, b = (_widen(context, builder, arg, kind, signature.return_type) for arg, kind in pairs)
+        return emit(builder, a, b)
 
     type_callable(function)(lambda context: result)
     for pair in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
         lower_builtin(function, *pair)(lower)
-    return function
 
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
@@ -98,18 +97,20 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _plus(builder: Any, a: Any, b: Any) -> Any:
-    return builder.fadd(a, b, flags=_FLAGS)
+    return builder.fadd(a, b, flags=FAST_MATH)
 
 
 _binary(operator.add, _plus)
-_binary(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
-_binary(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
-_binary(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=_FLAGS))
+_binary(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=FAST_MATH))
+_binary(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=FAST_MATH))
+_binary(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=FAST_MATH))
 _binary(min, _smaller)
 _binary(max, _larger)
 
 
 def _unary(name: str) -> Any:
+    """Return an intrinsic that applies LLVM's function `name` to each lane."""
+
     def typer(typing: Any, v: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return _call(builder, f"llvm.{name}.v{v.lanes}f32", v.llvm, args[0])
@@ -119,11 +120,12 @@ def _unary(name: str) -> Any:
     return intrinsic(typer)
 
 
-absolute, sqrt = _unary("fabs"), _unary("sqrt")
+absolute = _unary("fabs")
+sqrt = _unary("sqrt")
 
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """An operation across lanes 0 to 2 (x, y, z or r, g, b) that gives a scalar."""
+    """Return an intrinsic that combines lanes 0 to 2 (x, y, z or r, g, b) into a scalar."""
 
     def typer(typing: Any, v: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -135,12 +137,14 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     return intrinsic(typer)
 
 
-min3, max3, sum3 = _reduction(_smaller), _reduction(_larger), _reduction(_plus)
+min3 = _reduction(_smaller)
+max3 = _reduction(_larger)
+sum3 = _reduction(_plus)
 
 
 @intrinsic
 def address(typing: Any, array: Any) -> Any:
-    """A pointer to the first element of a contiguous array."""
+    """Return a pointer to the first element of a C-contiguous `array`."""
     if array.layout != "C":
         return None
 
@@ -152,7 +156,7 @@ def address(typing: Any, array: Any) -> Any:
 
 @intrinsic
 def as_ints(typing: Any, pointer: Any) -> Any:
-    """The same memory, read as int32."""
+    """Return a pointer that reads the same memory as int32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], _I32.as_pointer())
@@ -162,7 +166,7 @@ def as_ints(typing: Any, pointer: Any) -> Any:
 
 @intrinsic
 def offset(typing: Any, pointer: Any, index: Any) -> Any:
-    """A pointer `index` elements further on."""
+    """Return a pointer `index` elements further on than `pointer`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.gep(args[0], [args[1]])
@@ -171,6 +175,8 @@ def offset(typing: Any, pointer: Any, index: Any) -> Any:
 
 
 def _loader(lanes: int) -> Any:
+    """Return an intrinsic that reads a vector of `lanes` floats from `pointer[index]` on."""
+
     def typer(typing: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             llvm = Vector(lanes).llvm
@@ -182,11 +188,15 @@ def _loader(lanes: int) -> Any:
     return intrinsic(typer)
 
 
-load4, load8, load16 = _loader(4), _loader(8), _loader(16)
+load4 = _loader(4)
+load8 = _loader(8)
+load16 = _loader(16)
 
 
 @intrinsic
 def store(typing: Any, pointer: Any, index: Any, v: Any) -> Any:
+    """Write the lanes of the vector `v` from `pointer[index]` on."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         at = builder.bitcast(builder.gep(args[0], [args[1]]), v.llvm.as_pointer())
         builder.store(args[2], at, align=4)
@@ -196,10 +206,11 @@ def store(typing: Any, pointer: Any, index: Any, v: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
-    """Start loading a cache line. Any address is safe."""
+    """Start loading the cache line that holds `pointer[index]`. Any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         at = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(8).as_pointer())
+        # The three options mean: for reading, into every level of cache, as data.
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), at, _I32(0), _I32(3), _I32(1))
 
     return types.void(pointer, types.intp), emit
@@ -207,7 +218,7 @@ def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
 
 @intrinsic
 def vector(typing: Any, lanes: Any) -> Any:
-    """A vector from a tuple of numbers."""
+    """Return a vector whose `lanes` are a tuple of numbers."""
     result = Vector(len(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -222,6 +233,8 @@ def vector(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def lane(typing: Any, v: Any, index: Any) -> Any:
+    """Return lane `index` of the vector `v`."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.extract_element(*args)
 
@@ -230,13 +243,14 @@ def lane(typing: Any, v: Any, index: Any) -> Any:
 
 @intrinsic
 def fold(typing: Any, v: Any) -> Any:
-    """The sum of a 16-lane vector's four quarters."""
+    """Return the sum of a 16-lane vector's four quarters."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         out = args[0]
         for half in (8, 4):
-            low, high = range(half), range(half, 2 * half)
-            out = _plus(builder, _shuffle(builder, out, low), _shuffle(builder, out, high))
+            low = _shuffle(builder, out, range(half))
+            high = _shuffle(builder, out, range(half, 2 * half))
+            out = _plus(builder, low, high)
         return out
 
     return Vector(4)(v), emit
@@ -244,7 +258,7 @@ def fold(typing: Any, v: Any) -> Any:
 
 @intrinsic
 def repeat4(typing: Any, v: Any) -> Any:
-    """A 4-lane vector four times over."""
+    """Return a 4-lane vector four times over."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _shuffle(builder, args[0], [0, 1, 2, 3] * 4)
@@ -254,7 +268,7 @@ def repeat4(typing: Any, v: Any) -> Any:
 
 @intrinsic
 def less(typing: Any, a: Any, b: Any) -> Any:
-    """An integer whose bit i says whether a[i] < b[i]."""
+    """Return an integer whose bit i says whether a[i] < b[i]."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(a.lanes))
@@ -265,7 +279,7 @@ def less(typing: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def signs(typing: Any, v: Any) -> Any:
-    """An integer whose bit i is the sign bit of v[i]."""
+    """Return an integer whose bit i is the sign bit of v[i]."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         integers = ir.VectorType(_I32, v.lanes)
@@ -277,11 +291,11 @@ def signs(typing: Any, v: Any) -> Any:
 
 @intrinsic
 def _power_of_two(typing: Any, biased: Any) -> Any:
-    """2**k for vectors that hold k + 127 in the low bits of their mantissas."""
+    """Return 2**k, for vectors that hold k + 127 in the low bits of their mantissas."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         integers = ir.VectorType(_I32, biased.lanes)
-        shift = ir.Constant(integers, [23] * biased.lanes)
+        shift = ir.Constant(integers, [_MANTISSA_BITS] * biased.lanes)
         return builder.bitcast(builder.shl(builder.bitcast(args[0], integers), shift), biased.llvm)
 
     return biased(biased), emit
@@ -289,9 +303,13 @@ def _power_of_two(typing: Any, biased: Any) -> Any:
 
 @step
 def exp(v: Any) -> Any:
-    """e**v to a relative 1e-5, with v clamped to -40..40; NaN counts as -40."""
-    power = min(max(v, -40.0), 40.0) * 1.4426950408889634
-    rounded = power + (1.5 * 2**23 + 127)
-    x = (power - (rounded - (1.5 * 2**23 + 127))) * 0.6931471805599453
+    """Return e**v in each lane to a relative 1e-5, with v clamped to -40..40. NaN counts as -40.
+
+    It writes e**v as 2**k * e**x, with k whole and x within ±ln(2)/2. The power of two is built
+    from its bits, and six terms of the Taylor series give the rest.
+    """
+    power = min(max(v, -_LARGEST_EXPONENT), _LARGEST_EXPONENT) * _LOG2_E
+    rounded = power + _ROUNDER
+    x = (power - (rounded - _ROUNDER)) * _LN_2
     series = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
     return series * _power_of_two(rounded)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nerf.kernels.simd import kernel
+from nerf.kernels.compiling import kernel
 from scene_search.geometry.cameras import Array
 from scene_search.support.threads import cores, parallel
 

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from nerf.fast.octree import morton
+from nerf.kernels.compiling import kernel, step
+from nerf.kernels.morton import morton
 from nerf.kernels.simd import (
     address,
     exp,
-    kernel,
     less,
     load8,
     offset,
     prefetch,
-    step,
     store,
     vector,
 )
