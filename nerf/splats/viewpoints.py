@@ -1,4 +1,4 @@
-"""Which way is up among splats, and where to stand, when no cameras come with them."""
+"""Where to stand among splats that come with no cameras."""
 
 from __future__ import annotations
 
@@ -7,93 +7,104 @@ import numpy as np
 from nerf.splats.raster import Rasteriser
 from scene_search.geometry.cameras import Array, Cameras, unit
 
-_SAMPLE = 50_000
-_SIZE, _FOV = (768, 768), 45.0
+# All of these were chosen by hand. Lengths are in the rasteriser's units, and angles in degrees.
+_SAMPLE_SIZE = 50_000
+_EXTENT_QUANTILES = (0.02, 0.98)  # stray Gaussians beyond these do not count towards the size
+_IMAGE_SIZE = (768, 768)
+_FOV = 45.0
 _HEADINGS = 12  # in each ring of viewpoints
+_STAGGER = 3  # headings by which a ring is turned for each radian that it rises
 
+# Inside a place.
+_LEAST_PLACE_ASPECT = 0.7  # width over height; anything narrower is an object
+_WIDEST_PLACE = 2.5  # the half width at which rings stop growing
+_RING_SHARES = (0.8, 0.6, 0.45, 0.3)  # of the half width: the distances tried, in turn
+_PLACE_RISES = (10, 22, 35)
+_OUTWARD_DIP = 0.15  # of that distance: how far below its own height an outward camera aims
+_INWARD_CLEARANCE = 0.35  # of that distance, like the next
+_OUTWARD_CLEARANCE = 0.25
+_LEAST_INWARD_SHARE = 0.5  # of cameras that must have a clear view, like the next
+_LEAST_OUTWARD_SHARE = 0.55
 
-def find_up(splats: Rasteriser) -> Array:
-    """Away from any floor, or else from the origin that an object stands on, or else -y."""
-    customary = np.array([0, -1.0, 0])  # in a PLY, and in whatever the usual tools make of one
-    points, covariances, opacities = _sample(splats)
-    variances, axes = np.linalg.eigh(covariances)
-    widths, normals = np.sqrt(variances.clip(1e-20)), axes[..., 0]
-    area = widths[:, 1] * widths[:, 2]
-    weights = (
-        opacities * np.minimum(area, np.quantile(area, 0.9)) * (widths[:, 0] < widths[:, 1] / 2)
-    )
-    weights /= weights.sum() + 1e-30
+# A clear view.
+_PROBE_SIZE = (16, 16)
+_LEAST_SOLID_SHARE = 0.3  # of its pixels
+_MOST_BLOCKED_SHARE = 0.15
 
-    # A floor leans less than 50 degrees from custom, or else is exactly level in a z-up world.
-    tried = unit(customary + 0.6 * np.random.default_rng(0).standard_normal((200, 3)))
-    tried = tried[tried @ customary > np.cos(np.radians(45))]
-    leaning = tried[(weights @ (np.abs(normals @ tried.T) > 0.98)).argmax()]
-    floors = []
-    for start, slack, bonus in (leaning, 0.9, 1.3), (np.array([0, 0, 1.0]), 0.999, 1):
-        normal = start
-        for _ in range(6):
-            cosines = normals @ normal
-            normal = unit((weights * cosines * (np.abs(cosines) > 0.96)) @ normals + 1e-9 * normal)
-        heights, flat = points @ normal, weights * (np.abs(normals @ normal) > 0.96)
-        shares, edges = np.histogram(heights, 60, (-3, 3), weights=flat)
-        peak = int(np.convolve(shares, np.ones(3), "same").argmax())
-        share, heights = shares[max(peak - 1, 0) : peak + 2].sum(), heights - edges[peak] - 0.05
-        above, below = (opacities @ (side * heights > 0.15) for side in (1, -1))
-        if share > 0.06 and normal @ start > slack:
-            both = shares[np.abs(edges[:-1] - edges[peak]) > 0.5].sum() > share / 2  # a ceiling too
-            floors.append((bonus * share, -normal if below > 6 * above and not both else normal))
-    if floors:
-        return max(floors, key=lambda floor: floor[0])[1]
-
-    low, high = np.quantile(points, [0.001, 0.999], axis=0) + splats.centre / splats.radius
-    lean = (low + high) / (high - low + 1e-30)  # ±1 if it starts at the origin, 0 if it is centred
-    axis = int(np.abs(lean).argmax())
-    standing = abs(abs(lean[axis]) - 1) < 0.06 and np.sort(np.abs(lean))[1] < 0.5
-    return np.eye(3)[axis] * np.sign(lean[axis]) if standing else customary
+# Around an object.
+_OBJECT_QUANTILE = 0.97  # of the Gaussians are in frame,
+_OBJECT_MARGIN = 1.1  # from this many times as far as that needs
+_TALL_RISES = (0, 20, 40)
+_FLAT_RISES = (15, 35, 55)
 
 
 def viewpoints(splats: Rasteriser, up: Array) -> Cameras:
-    """Rings of cameras: inside a place, if the splats enclose one, or else around the object."""
-    points = _sample(splats)[0]
-    x = unit(np.cross(up, np.eye(3)[np.abs(up).argmin()]))
-    axes = np.stack([x, np.cross(up, x), up])
-    low, high = np.quantile(points @ axes.T, [0.02, 0.98], axis=0)
-    across, tall = (high - low)[:2].mean() / 2, (high - low)[2] / 2
+    """Return rings of cameras: inside a place, if the splats enclose one, or else around them.
 
-    def facing(places: Array, targets: Array) -> Cameras:
-        places, targets = (splats.centre + splats.radius * p for p in (places, targets))
-        return Cameras.look_at(places, targets, up=up, fov=_FOV, size=_SIZE)
+    Args:
+        splats: what to look at.
+        up: (3,) of unit length.
+    """
+    points = splats.sample(_SAMPLE_SIZE).positions
+    axes = _level_axes(up)
+    low, high = np.quantile(points @ axes.T, _EXTENT_QUANTILES, axis=0)
+    half_width = (high - low)[:2].mean() / 2
+    half_height = (high - low)[2] / 2
 
-    def rings(*rises: float) -> Array:
-        """(N, 3) unit directions at these angles above level."""
-        rise = np.radians(np.repeat(rises, _HEADINGS))
-        angle = 2 * np.pi * (np.arange(len(rise)) + 3 * rise) / _HEADINGS
-        return unit(np.column_stack([np.cos(angle), np.sin(angle), np.tan(rise)])) @ axes
+    if half_width > _LEAST_PLACE_ASPECT * half_height:
+        for share in _RING_SHARES:
+            cameras = _inside_place(splats, up, share * min(half_width, _WIDEST_PLACE))
+            if cameras is not None:
+                return cameras
 
-    def clear(cameras: Cameras, distance: float) -> Array:
-        """Whether each shows something, and little of it nearer than `distance`."""
-        _, depth, opacity = splats.render(cameras.resized((16, 16)), np.zeros(3))
-        solid = opacity > 0.5
-        near = (solid & (depth < distance * splats.radius)).mean(axis=(1, 2))
-        return (solid.mean(axis=(1, 2)) > 0.3) & (near < 0.15)
-
-    # In a place, the splats crowd around the subject, and a camera has more of them at its back.
-    for share in (0.8, 0.6, 0.45, 0.3) if across > 0.7 * tall else ():
-        places = (distance := share * min(across, 2.5)) * rings(10, 22, 35)
-        inwards = facing(places, np.zeros(3))
-        behind = 2 * places - np.outer(places @ up, up) - 0.15 * distance * up
-        outwards = facing(places, behind)[_HEADINGS : 2 * _HEADINGS]
-        free, enclosed = clear(inwards, 0.35 * distance), clear(outwards, 0.25 * distance)
-        if free.mean() > 0.5 and enclosed.mean() > 0.55:
-            return Cameras.concatenate([inwards[free], outwards[enclosed]])
     centre = (low + high) / 2 @ axes
-    reach = np.quantile(np.linalg.norm(points - centre, axis=1), 0.97) or 1.0
-    distance = 1.1 * reach / np.sin(np.radians(_FOV / 2))
-    rises = (0, 20, 40) if tall > across / 2 else (15, 35, 55)
-    return facing(centre + distance * rings(*rises), centre)
+    radius = np.quantile(np.linalg.norm(points - centre, axis=1), _OBJECT_QUANTILE) or 1.0
+    distance = _OBJECT_MARGIN * radius / np.sin(np.radians(_FOV / 2))
+    rises = _TALL_RISES if half_height > half_width / 2 else _FLAT_RISES
+    return _look_at(splats, centre + distance * _rings(rises, up), centre, up)
 
 
-def _sample(splats: Rasteriser) -> tuple[Array, Array, Array]:
-    """Positions (M, 3), covariances (M, 3, 3) and opacities (M,), in the rasteriser's units."""
-    rows = splats.rows[:: 1 + len(splats.rows) // _SAMPLE].astype(float)
-    return rows[:, :3], rows[:, [[3, 4, 5], [4, 6, 7], [5, 7, 8]]], rows[:, 9]
+def _inside_place(splats: Rasteriser, up: Array, distance: float) -> Cameras | None:
+    """Return cameras at `distance` from the centre, facing in and out; None if that is no place.
+
+    In a place, the splats crowd around the subject, and a camera has more of them at its back. So
+    most cameras must have a clear view of something both ways. Only the middle ring faces out.
+    """
+    positions = distance * _rings(_PLACE_RISES, up)
+    inward = _look_at(splats, positions, np.zeros(3), up)
+    behind = 2 * positions - np.outer(positions @ up, up) - _OUTWARD_DIP * distance * up
+    outward = _look_at(splats, positions, behind, up)[_HEADINGS : 2 * _HEADINGS]
+    clear_in = _has_clear_view(splats, inward, _INWARD_CLEARANCE * distance)
+    clear_out = _has_clear_view(splats, outward, _OUTWARD_CLEARANCE * distance)
+    if clear_in.mean() > _LEAST_INWARD_SHARE and clear_out.mean() > _LEAST_OUTWARD_SHARE:
+        return Cameras.concatenate([inward[clear_in], outward[clear_out]])
+    return None
+
+
+def _level_axes(up: Array) -> Array:
+    """Return (3, 3) with two level directions and `up` as its rows."""
+    x = unit(np.cross(up, np.eye(3)[np.abs(up).argmin()]))
+    return np.stack([x, np.cross(up, x), up])
+
+
+def _rings(rises: tuple[int, ...], up: Array) -> Array:
+    """Return (N, 3) unit directions, in a ring at each of these angles above level."""
+    rise = np.radians(np.repeat(rises, _HEADINGS))
+    heading = 2 * np.pi * (np.arange(len(rise)) + _STAGGER * rise) / _HEADINGS
+    return unit(np.column_stack([np.cos(heading), np.sin(heading), np.tan(rise)])) @ _level_axes(up)
+
+
+def _look_at(splats: Rasteriser, positions: Array, targets: Array, up: Array) -> Cameras:
+    """Return cameras in the world, from positions and targets in the rasteriser's units."""
+    return Cameras.look_at(
+        splats.to_world(positions), splats.to_world(targets), up=up, fov=_FOV, size=_IMAGE_SIZE
+    )
+
+
+def _has_clear_view(splats: Rasteriser, cameras: Cameras, clearance: float) -> Array:
+    """Return (N,) bool: whether each shows something, and little of it nearer than `clearance`."""
+    _, depth, opacity = splats.render(cameras.resized(_PROBE_SIZE), np.zeros(3))
+    solid = opacity > 0.5
+    blocked = solid & (depth < clearance * splats.radius)
+    shows_enough = solid.mean(axis=(1, 2)) > _LEAST_SOLID_SHARE
+    return shows_enough & (blocked.mean(axis=(1, 2)) < _MOST_BLOCKED_SHARE)
