@@ -5,25 +5,44 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from nerf.neural.volume import Hierarchical
+from nerf.neural.samplers import Hierarchical
+
+_PAPER_LEARNING_RATE = 5e-4
+_PAPER_WIDTH = 256
+
+# Chosen by hand.
+_RATE_EXPONENT = 1.5  # a narrower network's learning rate rises by this power of the ratio
+_DENSITY_SCALE = 20  # with the shift, a new network is a haze of density about 1
+_DENSITY_SHIFT = 3
 
 
 def fourier(x: Tensor, octaves: int) -> Tensor:
-    """(M, 3 + 6 * octaves): x with its sines and cosines at doubling frequencies (equation 4)."""
-    angles = (x[..., None] * (torch.pi * 2.0 ** torch.arange(octaves, device=x.device))).flatten(-2)
+    """Return (M, 3 + 6 * octaves) the positional encoding of the paper's equation 4.
+
+    Args:
+        x: (M, 3), which comes first in the result, before its sines and then its cosines.
+        octaves: how many frequencies, doubling from pi.
+    """
+    frequencies = torch.pi * 2.0 ** torch.arange(octaves, device=x.device)
+    angles = (x[..., None] * frequencies).flatten(-2)
     return torch.cat([x, angles.sin(), angles.cos()], dim=-1)
 
 
 class _Network(nn.Module):
-    """Density from position alone, and colour from position and direction."""
+    """Gives density from position alone, and colour from position and direction."""
 
     def __init__(self, width: int, depth: int, octaves: int, direction_octaves: int) -> None:
         super().__init__()
-        self.octaves, self.direction_octaves, self.skip = octaves, direction_octaves, depth // 2 + 1
+        self._octaves = octaves
+        self._direction_octaves = direction_octaves
+        self._skip_layer = depth // 2 + 1  # which is given the encoded position again
         encoded = 3 + 6 * octaves
-        inputs = [encoded] + [width + encoded * (i == self.skip) for i in range(1, depth)]
-        self.trunk = nn.ModuleList(nn.Linear(size, width) for size in inputs)
-        self.density, self.feature = nn.Linear(width, 1), nn.Linear(width, width)
+        self.trunk = nn.ModuleList([nn.Linear(encoded, width)])
+        for i in range(1, depth):
+            inputs = width + encoded if i == self._skip_layer else width
+            self.trunk.append(nn.Linear(inputs, width))
+        self.density = nn.Linear(width, 1)
+        self.feature = nn.Linear(width, width)
         self.head = nn.Sequential(
             nn.Linear(width + 3 + 6 * direction_octaves, width // 2),
             nn.ReLU(),
@@ -32,15 +51,17 @@ class _Network(nn.Module):
         )
 
     def forward(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = encoded = fourier(points, self.octaves)
+        encoded_points = fourier(points, self._octaves)
+        hidden = encoded_points
         for i, layer in enumerate(self.trunk):
-            hidden = layer(
-                torch.cat([hidden, encoded], dim=-1) if i == self.skip else hidden
-            ).relu_()
-        seen_from = fourier(directions, self.direction_octaves)
-        color = self.head(torch.cat([self.feature(hidden), seen_from], dim=-1))
+            if i == self._skip_layer:
+                hidden = torch.cat([hidden, encoded_points], dim=-1)
+            hidden = layer(hidden).relu_()
+        encoded_directions = fourier(directions, self._direction_octaves)
+        color = self.head(torch.cat([self.feature(hidden), encoded_directions], dim=-1))
         # Softplus, where the paper has ReLU, so that a network cannot start with no gradient.
-        return color, 20 * nn.functional.softplus(self.density(hidden)[:, 0] - 3)
+        density = nn.functional.softplus(self.density(hidden)[:, 0] - _DENSITY_SHIFT)
+        return color, _DENSITY_SCALE * density
 
 
 class Classic(Hierarchical):
@@ -61,17 +82,17 @@ class Classic(Hierarchical):
         coarse: int = 64,
         fine: int = 128,
     ) -> None:
-        shape = width, depth, octaves, direction_octaves
-        super().__init__(_Network(*shape), _Network(*shape) if fine else None, (coarse, fine))
-        self._shape = shape
-        self.learning_rate = 5e-4 * (256 / width) ** 1.5
+        shape = dict(width=width, depth=depth, octaves=octaves, direction_octaves=direction_octaves)
+        super().__init__(_Network(**shape), _Network(**shape) if fine else None, (coarse, fine))
+        self._settings = shape | {"coarse": coarse, "fine": fine}
+        self.learning_rate = _PAPER_LEARNING_RATE * (_PAPER_WIDTH / width) ** _RATE_EXPONENT
 
     @classmethod
     def small(cls) -> Classic:
-        """A size that a CPU can train and render."""
+        """Return a model of a size that a CPU can train and render."""
         return cls(width=64, depth=4, octaves=8, direction_octaves=2, coarse=24, fine=24)
 
     @property
     def settings(self) -> dict[str, int]:
-        names = "width", "depth", "octaves", "direction_octaves", "coarse", "fine"
-        return dict(zip(names, (*self._shape, *self.counts), strict=True))
+        """The constructor's arguments."""
+        return self._settings
