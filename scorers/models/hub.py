@@ -7,61 +7,108 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
-from huggingface_hub import constants, errors, hf_hub_download
-from safetensors import SafetensorError
+from huggingface_hub import constants, hf_hub_download
 
-from scene_search.support.errors import InputError
+from scorers.models.failures import explained, needs_download
+from scorers.models.threads import LockedTokenizer
 
 Loaded = TypeVar("Loaded")
 
+
+class Pin(NamedTuple):
+    """The revision of a default model that every figure and fitted number is for, and its files."""
+
+    revision: str
+    files: tuple[str, ...]
+
+
 _TOKENIZER = ("tokenizer_config.json", "special_tokens_map.json")
 _WEIGHTS = ("config.json", "model.safetensors")
-# The default models: the revision that every figure and fitted number is for, and its files.
 PINNED = {
-    "facebook/dinov2-small": ("ed25f3a31f01632728cabb09d1542f84ab7b0056", _WEIGHTS),
-    "google/owlvit-base-patch32": (
+    "facebook/dinov2-small": Pin("ed25f3a31f01632728cabb09d1542f84ab7b0056", _WEIGHTS),
+    "google/owlvit-base-patch32": Pin(
         "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
         (*_WEIGHTS, *_TOKENIZER, "merges.txt", "vocab.json"),
     ),
-    "google/siglip-base-patch16-224": (
+    "google/siglip-base-patch16-224": Pin(
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         (*_WEIGHTS, *_TOKENIZER, "tokenizer.json"),
     ),
-    "timm/vit_base_patch32_clip_224.openai": (
+    "timm/vit_base_patch32_clip_224.openai": Pin(
         "a6f597a30f7b82c51704746581f9a4e41421e878",
         ("open_clip_model.safetensors",),
     ),
 }
-_UNFETCHED = (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled)
-_UNKNOWN = (errors.RepositoryNotFoundError, errors.HFValidationError)
-_one_at_a_time = threading.RLock()
+
+_loading = threading.RLock()  # loading changes the libraries' global settings for a while
 
 
 def load(name: str, argument: str, build: Callable[[], Loaded]) -> Loaded:
-    """What `build` gives, with no use of the network unless a file is missing.
+    """Return what `build` gives, with no use of the network unless a file is missing.
+
+    torch's random state is left as it was.
 
     Args:
-        name: the model's, for messages.
+        name: the model's name, for messages.
         argument: how a user gives a copy of it, such as `model=FOLDER`.
+        build: loads the model. It is called offline, and once more online if need be.
+
+    Raises:
+        InputError: if the model cannot be loaded.
     """
-    with _one_at_a_time, _explained(name, argument), torch.random.fork_rng(devices=[]):
+    with _loading, explained(name, argument), torch.random.fork_rng(devices=[]):
         try:
             with _offline():
                 return build()
         except Exception as error:
-            if constants.HF_HUB_OFFLINE or not any(
-                isinstance(e, _UNFETCHED) for e in _chain(error)
-            ):
+            if constants.HF_HUB_OFFLINE or not needs_download(error):
                 raise
         print(f"Downloading {name} from the Hugging Face hub.", file=sys.stderr)
         return build()
 
 
+def load_model(kind: Any, name: str, argument: str, device: torch.device) -> Any:
+    """Return a frozen transformers model, by way of `load`.
+
+    Args:
+        kind: the model's class.
+        name: its hub name or folder.
+        argument: how a user gives a copy of it, such as `model=FOLDER`.
+        device: where to put it.
+    """
+    return load(name, argument, lambda: _from_pretrained(kind, name, device))
+
+
+def load_model_and_tokenizer(
+    kind: Any, tokenizer_kind: Any, name: str, argument: str, device: torch.device
+) -> tuple[Any, LockedTokenizer]:
+    """Return a frozen transformers model and its tokenizer. One download brings both.
+
+    Args:
+        kind: the model's class.
+        tokenizer_kind: the tokenizer's class.
+        name: their hub name or folder.
+        argument: how a user gives a copy of them, such as `detector=FOLDER`.
+        device: where to put the model.
+    """
+
+    def build() -> tuple[Any, LockedTokenizer]:
+        model = _from_pretrained(kind, name, device)
+        tokenizer = tokenizer_kind.from_pretrained(source(name))
+        return model, LockedTokenizer(tokenizer)
+
+    return load(name, argument, build)
+
+
 def source(name: str) -> str:
-    """Inside `load`: the folder of a default model at its pinned revision, or else `name`."""
+    """Return where a library should read the model with this hub `name` or folder.
+
+    For a default model that is the folder of its pinned revision, which may have to be
+    downloaded, so call this inside `load`.
+    """
     if name not in PINNED or Path(name).is_dir():
         return str(Path(name).expanduser()) if name.startswith("~") else name
     revision, files = PINNED[name]
@@ -69,89 +116,44 @@ def source(name: str) -> str:
     return str(Path(paths[0]).parent)
 
 
-def pretrained(kind: Any, name: str, argument: str, device: torch.device) -> Any:
-    """`load` a frozen transformers model."""
-    return load(name, argument, lambda: _frozen(kind, name, device))
+def frozen(model: torch.nn.Module, device: torch.device) -> torch.nn.Module:
+    """Return `model` on `device`, in evaluation mode and without gradients."""
+    return model.eval().requires_grad_(False).to(device)
 
 
-def with_tokenizer(
-    kind: Any, tokenizer: Any, name: str, argument: str, device: torch.device
-) -> tuple[Any, Any]:
-    """`pretrained`, and its tokenizer. One `load` gets both, so a download brings both."""
-
-    def build() -> tuple[Any, Any]:
-        return _frozen(kind, name, device), tokenizer.from_pretrained(source(name))
-
-    return load(name, argument, build)
-
-
-def _frozen(kind: Any, name: str, device: torch.device) -> Any:
-    from transformers.utils import logging
-
-    shown, level = logging.is_progress_bar_enabled(), logging.get_verbosity()
+def _from_pretrained(kind: Any, name: str, device: torch.device) -> Any:
     folder = source(name)
+    with _quiet_transformers():
+        model, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+    missing = report["missing_keys"]
+    if missing:
+        raise ValueError(f"it is not a {kind.__name__}, since it has no weights for {min(missing)}")
+    return frozen(model, device)
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Hide transformers' progress bars and warnings."""
+    from transformers.utils import logging  # slow to import, and CLIP does without
+
+    had_progress_bars = logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
-        model, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+        yield
     finally:
-        logging.set_verbosity(level)
-        if shown:
+        logging.set_verbosity(verbosity)
+        if had_progress_bars:
             logging.enable_progress_bar()
-    if report["missing_keys"]:
-        raise ValueError(f"it is not a {kind.__name__}")
-    return model.eval().requires_grad_(False).to(device)
 
 
 @contextmanager
 def _offline() -> Iterator[None]:
-    """open_clip has no argument for this, and would ask the hub about each file that it has."""
-    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    """Forbid calls to the hub. open_clip has no argument for it, and asks about every file."""
+    was_offline = constants.HF_HUB_OFFLINE
+    constants.HF_HUB_OFFLINE = True
     try:
         yield
     finally:
-        constants.HF_HUB_OFFLINE = before
-
-
-@contextmanager
-def _explained(name: str, argument: str) -> Iterator[None]:
-    """Say what to do about a failure whose cause is known, and name the cause of any other."""
-    try:
-        yield
-    except Exception as error:
-        chain = list(_chain(error))
-        of_files = isinstance(error, OSError | ValueError | RuntimeError | SafetensorError)
-        if any(map(_is_memory, chain)):
-            advice = "There is too little memory: close other programs, or choose another device"
-        elif any(isinstance(e, _UNKNOWN) for e in chain):
-            advice = "It is neither a folder nor a model that the hub offers"
-        elif any(map(_is_network, chain)):
-            advice = (
-                "The first use downloads it from the Hugging Face hub: check the connection and "
-                f"any proxy, unset HF_HUB_OFFLINE, or copy it here and pass {argument}"
-            )
-        elif isinstance(error, SafetensorError):
-            advice = f"A file is damaged; delete any download of it in {constants.HF_HUB_CACHE}"
-        elif of_files:
-            advice = ""
-        else:
-            raise
-        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-        raise InputError(f"could not load {name}: {cause}. {advice}".strip()) from error
-
-
-def _is_memory(error: BaseException) -> bool:
-    words = "allocate memory", "out of memory", "not enough memory"  # as torch's allocators put it
-    return isinstance(error, MemoryError) or any(each in str(error).lower() for each in words)
-
-
-def _is_network(error: BaseException) -> bool:
-    of_client = type(error).__module__.startswith("httpx")
-    return of_client or isinstance(error, (*_UNFETCHED, errors.HfHubHTTPError, ConnectionError))
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, and those that led to it. Each library wraps the last one's in its own."""
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
+        constants.HF_HUB_OFFLINE = was_offline

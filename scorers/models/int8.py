@@ -1,8 +1,15 @@
-"""Linear layers in 8-bit integers, for x86 processors that have no bfloat16."""
+"""Linear layers in 8-bit integers, for x86 processors that have no bfloat16.
+
+A transformer's tokens have a few very large channels, and a scale that holds those rounds the rest
+away. So, as in LLM.int8() (Dettmers et al., 2022), such outliers are multiplied in floating point
+and everything else in integers. `benchmarks/libraries.py` compares this with the libraries' own
+quantisers.
+
+The integer product is `torch.ops.onednn.qlinear_pointwise`, which torch does not document.
+"""
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,35 +19,48 @@ from torch.nn import functional
 
 from scene_search.geometry.cameras import Array
 from scene_search.support.jit import compiled
+from scene_search.support.memo import Memo
 
-_SMALLEST = 256  # narrower layers gain nothing
-_SPREAD = 8.0  # an input over this many times its token's root mean square is not encoded
+# These two were chosen by hand.
+_LEAST_WIDTH = 256  # narrower layers stay in float32, since they gain nothing
+_OUTLIER_RATIO = 8.0  # to its token's root mean square; higher gives fewer, and coarser steps
+
+_MOST_WEIGHT = 63  # seven bits, since AVX2 adds pairs of products in sixteen: 2 * 255 * 63 < 2**15
+_MOST_INPUT = 127
+_ZERO_POINT = 128  # inputs are unsigned bytes
 
 
 def available() -> bool:
+    """Return whether this processor and this build of torch can run int8 layers."""
     return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 def quantise(network: nn.Module) -> None:
-    """Make a network's large linear layers multiply in integers, in place."""
+    """Make the large linear layers of `network` multiply in integers, in place."""
     for module in network.modules():
+        # open_clip's attention holds its projections as a bare weight, with no Linear around it.
         name = "weight" if isinstance(module, nn.Linear) else "in_proj_weight"
         weight = getattr(module, name, None)
-        if weight is not None and min(weight.shape) >= _SMALLEST:
+        if weight is not None and min(weight.shape) >= _LEAST_WIDTH:
             setattr(module, name, _Weight(weight.data, requires_grad=False))
 
 
 class _Weight(nn.Parameter):
     """A weight that `linear` applies in integers. To anything else it is an ordinary one."""
 
-    @cached_property
-    def product(self) -> _Product:
-        return _Product(self.data)
+    def __init__(self, data: Tensor, requires_grad: bool) -> None:
+        self._derived = Memo()
 
-    @cached_property
-    def thirds(self) -> list[_Weight]:
-        """Attention keeps its three projections in one weight."""
-        return [_Weight(part, requires_grad=False) for part in self.data.chunk(3)]
+    def _product(self) -> _Product:
+        return self._derived.get("product", lambda: _Product(self.data))
+
+    def _projections(self) -> list[_Weight]:
+        """Return the query, key and value weights, which attention keeps stacked in one."""
+
+        def split() -> list[_Weight]:
+            return [_Weight(part, requires_grad=False) for part in self.data.chunk(3)]
+
+        return self._derived.get("projections", split)
 
     @classmethod
     def __torch_function__(
@@ -48,66 +68,115 @@ class _Weight(nn.Parameter):
     ) -> Any:
         with torch._C.DisableTorchFunctionSubclass():
             if function is functional.linear and not kwargs and isinstance(args[1], cls):
-                return args[1].product(args[0], *args[2:])
-            if function is Tensor.chunk and (args[1:], kwargs) == ((3,), {"dim": 0}):
-                return args[0].thirds
+                inputs, weight, *bias = args
+                return weight._product()(inputs, *bias)
+            if function is Tensor.chunk and args[1:] == (3,) and kwargs == {"dim": 0}:
+                return args[0]._projections()
             return function(*args, **(kwargs or {}))
 
 
 class _Product:
-    """Weights have a scale for each output, and inputs one for each token.
+    """The integer form of `linear` with one `weight` (O, C).
 
-    A token's result therefore does not depend on what else is in the batch.
+    Weights have a scale for each output, and inputs one for each token. A token's result
+    therefore does not depend on what else is in the batch.
     """
 
     def __init__(self, weight: Tensor) -> None:
-        # Seven bits, because AVX2 adds pairs of products in sixteen.
-        self._scales = (weight.abs().amax(dim=1) / 63).clamp(min=1e-12)
-        self._packed = torch.ops.onednn.qlinear_prepack(
-            (weight / self._scales[:, None]).round().to(torch.int8), None
-        )
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        self._columns, self._none = weight.T.contiguous().numpy(), np.zeros(len(weight), np.float32)
+        self._scales = (weight.abs().amax(dim=1) / _MOST_WEIGHT).clamp(min=1e-12)
+        codes = (weight / self._scales[:, None]).round().to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(codes, None)
+        self._zero_points = torch.zeros(len(weight), dtype=torch.long)
+        self._columns = weight.T.contiguous().numpy()
+        self._no_bias = np.zeros(len(weight), np.float32)
 
-    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        rows = x.reshape(-1, x.shape[-1]).contiguous().numpy()
-        codes, steps = np.empty(rows.shape, np.uint8), np.empty(len(rows), np.float32)
-        large = np.empty(rows.shape, bool)
-        _encode(rows, codes, large, steps)
-        y = torch.ops.onednn.qlinear_pointwise(
-            *(torch.from_numpy(codes), 1.0, 128, self._packed, self._scales, self._zeros),
-            *(None, 1.0, 0, torch.float32, "none", [], ""),
+    def __call__(self, inputs: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Return the outputs (..., O) for `inputs` (..., C), plus any `bias` (O,)."""
+        tokens = inputs.reshape(-1, inputs.shape[-1]).contiguous().numpy()
+        codes = np.empty(tokens.shape, np.uint8)
+        is_outlier = np.empty(tokens.shape, bool)
+        steps = np.empty(len(tokens), np.float32)
+        _encode(tokens, codes, is_outlier, steps)
+        outputs = self._multiply(torch.from_numpy(codes))
+        offsets = self._no_bias if bias is None else bias.numpy()
+        _decode(outputs.numpy(), tokens, np.flatnonzero(is_outlier), steps, self._columns, offsets)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+    def _multiply(self, codes: Tensor) -> Tensor:
+        """Return the product (T, O) of `codes` (T, C) and the weight, in each token's steps."""
+        return torch.ops.onednn.qlinear_pointwise(
+            qx=codes,
+            x_scale=1.0,
+            x_zero_point=_ZERO_POINT,
+            qw=self._packed,
+            w_scale=self._scales,
+            w_zero_point=self._zero_points,
+            bias=None,
+            output_scale=1.0,
+            output_zero_point=0,
+            output_dtype=torch.float32,
+            post_op_name="none",
+            post_op_args=[],
+            post_op_algorithm="",
         )
-        offsets = self._none if bias is None else bias.numpy()
-        _decode(y.numpy(), rows, np.flatnonzero(large), steps, self._columns, offsets)
-        return y.view(*x.shape[:-1], -1)
 
 
 @compiled(fastmath=True)
-def _encode(rows: Array, codes: Array, large: Array, steps: Array) -> None:
-    """Fill `codes` (T, C), `large` (T, C) with the inputs left out of them, and `steps` (T,)."""
-    for t in range(len(rows)):
+def _encode(tokens: Array, codes: Array, is_outlier: Array, steps: Array) -> None:
+    """Round each token to bytes, at a scale of its own.
+
+    The bytes span a fixed multiple of the token's root mean square, which one large value moves
+    far less than it does the maximum. A value beyond that span is an outlier: it is coded as
+    zero, and marked for `_decode` to add.
+
+    Args:
+        tokens: (T, C) float32.
+        codes: (T, C) uint8, to fill.
+        is_outlier: (T, C) bool, to fill.
+        steps: (T,) float32, to fill with the value of one step of each token's code.
+    """
+    channels = tokens.shape[1]
+    rounding_offset = np.float32(_ZERO_POINT + 0.5)
+    for t in range(len(tokens)):
         energy = np.float32(1e-20)
-        for c in range(rows.shape[1]):
-            energy += rows[t, c] * rows[t, c]
-        limit = np.float32(_SPREAD) * np.sqrt(energy / np.float32(rows.shape[1]))
-        steps[t], scale = limit / 127, np.float32(127) / limit
-        for c in range(rows.shape[1]):
-            large[t, c] = over = abs(rows[t, c]) > limit
-            codes[t, c] = np.int32(
-                (np.float32(0) if over else rows[t, c]) * scale + np.float32(128.5)
-            )
+        for c in range(channels):
+            energy += tokens[t, c] * tokens[t, c]
+        limit = np.float32(_OUTLIER_RATIO) * np.sqrt(energy / np.float32(channels))
+        steps[t] = limit / _MOST_INPUT
+        scale = np.float32(_MOST_INPUT) / limit
+        for c in range(channels):
+            beyond = abs(tokens[t, c]) > limit
+            is_outlier[t, c] = beyond
+            value = np.float32(0) if beyond else tokens[t, c]
+            codes[t, c] = np.int32(value * scale + rounding_offset)
 
 
 @compiled(fastmath=True)
-def _decode(y: Array, rows: Array, large: Array, steps: Array, columns: Array, bias: Array) -> None:
-    """Scale `y` (T, O) back, and add in floating point the inputs at flat indices `large`."""
-    for t in range(len(y)):
-        out, step = y[t], steps[t]
-        for o in range(len(out)):
-            out[o] = out[o] * step + bias[o]
-    for index in large:
-        t, c = divmod(index, rows.shape[1])
-        out, value, column = y[t], rows[t, c], columns[c]
-        for o in range(len(out)):
-            out[o] += value * column[o]
+def _decode(
+    outputs: Array, tokens: Array, outliers: Array, steps: Array, columns: Array, bias: Array
+) -> None:
+    """Turn the integer product into the layer's output, in place.
+
+    Each token's row is scaled back by its step. Then each outlier adds its exact share: its value
+    times the weight's column for its channel. Outliers are rare, so this costs little.
+
+    Args:
+        outputs: (T, O) float32, the product of the codes and the weight.
+        tokens: (T, C) the layer's input.
+        outliers: the flat indices in `tokens` that `_encode` left out.
+        steps: (T,) from `_encode`.
+        columns: (C, O) the float32 weight, transposed.
+        bias: (O,).
+    """
+    for t in range(len(outputs)):
+        row = outputs[t]
+        step = steps[t]
+        for o in range(len(row)):
+            row[o] = row[o] * step + bias[o]
+    for index in outliers:
+        t, c = divmod(index, tokens.shape[1])
+        row = outputs[t]
+        value = tokens[t, c]
+        column = columns[c]
+        for o in range(len(row)):
+            row[o] += value * column[o]

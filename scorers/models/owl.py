@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from scene_search.geometry.cameras import Array
 from scene_search.support.identity import digest
-from scorers.models.hub import with_tokenizer
+from scorers.models import hub
 from scorers.models.shared import Runtime, unit_rows
+
+_STATISTICS = (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)
 
 
 class Boxes(NamedTuple):
-    """The B boxes of one picture. None of this depends on a prompt.
+    """The B boxes of one picture, one for each patch. None of this depends on a prompt.
 
     Attributes:
         corners: (B, 4) left, top, right and bottom, as shares of the picture.
@@ -29,60 +32,95 @@ class Boxes(NamedTuple):
     calibration: Array
 
     def logits(self, queries: Array) -> Array:
-        """(B, Q) log odds that each box shows each of `queries` (Q, E)."""
-        return (self.embeddings @ queries.T + self.calibration[:, :1]) * self.calibration[:, 1:]
+        """Return the log odds (B, Q) that each box shows each of `queries` (Q, E)."""
+        shift = self.calibration[:, :1]
+        scale = self.calibration[:, 1:]
+        return (self.embeddings @ queries.T + shift) * scale
 
 
 class Owl:
+    """An OWL-ViT detector, which finds boxes in pictures and embeds texts to match them.
+
+    The model was trained on pictures in the top left of a padded square. This runs the library's
+    forward pass on the picture's own patches, each with the position it has in that square. That
+    keeps shapes true, and saves the padding's share of the work.
+
+    Args:
+        name: its hub name or folder.
+        runtime: where it runs, and the precision of its image network.
+
+    Attributes:
+        side: the side of that square, in pixels.
+        identity: a digest of its weights and precision, for cache keys.
+    """
+
     def __init__(self, name: str, runtime: Runtime) -> None:
-        self._model, self._tokenizer = with_tokenizer(
+        self._model, self._tokenizer = hub.load_model_and_tokenizer(
             OwlViTForObjectDetection, AutoTokenizer, name, "detector=FOLDER", runtime.device
         )
-        self._vision = self._model.owlvit.vision_model
-        self.identity = digest(
-            self._model.class_head.dense0.weight.cpu().numpy(), runtime.precision
-        )
+        some_weights = self._model.class_head.dense0.weight.cpu().numpy()
+        self.identity = digest(some_weights, runtime.precision)
+        vision = self._model.owlvit.vision_model
+        self.side = vision.config.image_size
+        self._patch_size = vision.config.patch_size
+        self._patches_a_side = self.side // self._patch_size
+        # The library's own method stretches the square's positions over the picture.
+        vision.embeddings.interpolate_pos_encoding = self._cropped_positions
         # Wholly in bfloat16, it ranks small things lower, and they are missed.
-        self._runtime = runtime.reduce_products(self._vision)
-        self._patch, self.side = self._vision.config.patch_size, self._vision.config.image_size
+        self._runtime = runtime.reduce_linear_layers(vision)
 
     @torch.inference_mode()
     def embed_texts(self, texts: list[str]) -> Array:
-        """(N, E). The model reads only the start of a long text."""
-        most = self._model.config.text_config.max_position_embeddings
+        """Return the embeddings (N, E) of `texts`, of length one. Long texts are cut short."""
+        length = self._model.config.text_config.max_position_embeddings
         tokens = self._tokenizer(
-            texts, padding=True, truncation=True, max_length=most, return_tensors="pt"
-        ).to(self._runtime.device)
-        owl = self._model.owlvit
-        return unit_rows(owl.text_projection(owl.text_model(**tokens).pooler_output))
+            texts, padding=True, truncation=True, max_length=length, return_tensors="pt"
+        )
+        output = self._model.owlvit.get_text_features(**tokens.to(self._runtime.device))
+        return unit_rows(output.pooler_output)
 
     @torch.inference_mode()
     def detect(self, images: Array, side: int | None = None) -> list[Boxes]:
-        """The boxes in images (N, H, W, 3), scaled to `side` pixels on their longer side.
+        """Return the boxes in each of some pictures.
 
-        The model was trained on pictures padded to a square. Leaving out the padding's patches
-        keeps shapes true, and saves their share of the work.
+        Args:
+            images: (N, H, W, 3) from 0 to 1.
+            side: the pixels to scale their longer side to. At most `self.side`, the default.
         """
-        model, vision, full = self._model, self._vision, self.side // self._patch
-        shape = np.array(images.shape[1:3]) / max(images.shape[1:3]) * (side or self.side)
-        rows, columns = np.maximum(np.round(shape / self._patch), 1).astype(int).tolist()
-        kept = torch.arange(full**2).view(full, full)[:rows, :columns].flatten()
-        places, size = (
-            vision.embeddings.position_embedding.weight,
-            (rows * self._patch, columns * self._patch),
-        )
-        first = vision.embeddings.class_embedding + places[0]
-        found = list[Boxes]()
-        for pixels in self._runtime.pixels(images, size, (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)):
-            patches = vision.embeddings.patch_embedding(pixels).flatten(2).mT + places[1 + kept]
-            tokens = torch.cat([first.expand(len(pixels), 1, -1), patches], dim=1)
-            tokens = vision.encoder(inputs_embeds=vision.pre_layernorm(tokens)).last_hidden_state
-            tokens = vision.post_layernorm(tokens).float()
-            features, head = model.layer_norm(tokens[:, 1:] * tokens[:, :1]), model.class_head
-            centre, sides = (model.box_head(features) + model.box_bias[kept]).sigmoid().chunk(2, -1)
-            corners = torch.cat([centre - sides / 2, centre + sides / 2], dim=-1).cpu().numpy()
-            corners = (corners * np.array([full / columns, full / rows] * 2, "f")).clip(0, 1)
-            shift, scale = head.logit_shift(features), head.elu(head.logit_scale(features)) + 1
-            calibration = torch.cat([shift, scale], dim=-1).cpu().numpy()
-            found += map(Boxes, corners, unit_rows(head.dense0(features)), calibration)
+        scaled = np.array(images.shape[1:3]) / max(images.shape[1:3]) * (side or self.side)
+        rows, columns = np.maximum(np.round(scaled / self._patch_size), 1).astype(int).tolist()
+        shape = (rows * self._patch_size, columns * self._patch_size)
+        found: list[Boxes] = []
+        for pixels in self._runtime.batches(images, shape, _STATISTICS):
+            feature_map, _ = self._model.image_embedder(pixels, interpolate_pos_encoding=True)
+            features = feature_map.flatten(1, 2)
+            corners = self._corners(features, rows, columns)
+            _, embeddings = self._model.class_predictor(features)
+            found += map(Boxes, corners, unit_rows(embeddings), self._calibration(features))
         return found
+
+    def _top_left(self, table: Tensor, rows: int, columns: int) -> Tensor:
+        """Return the part (rows * columns, K) of a table over the square that a picture covers."""
+        square = table.unflatten(0, (self._patches_a_side, self._patches_a_side))
+        return square[:rows, :columns].flatten(0, 1)
+
+    def _cropped_positions(self, tokens: Tensor, height: int, width: int) -> Tensor:
+        """Return the position embeddings (1 + B, K) of the class token and a picture's patches."""
+        table = self._model.owlvit.vision_model.embeddings.position_embedding.weight
+        patches = self._top_left(table[1:], height // self._patch_size, width // self._patch_size)
+        return torch.cat([table[:1], patches])
+
+    def _corners(self, features: Tensor, rows: int, columns: int) -> Array:
+        """Return `Boxes.corners` (N, B, 4), from the patches' features (N, B, K)."""
+        bias = self._top_left(self._model.box_bias, rows, columns)
+        centres, sizes = (self._model.box_head(features) + bias).sigmoid().chunk(2, dim=-1)
+        in_square = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1).cpu().numpy()
+        to_picture = self._patches_a_side / np.array([columns, rows, columns, rows])
+        return (in_square * to_picture.astype(np.float32)).clip(0, 1)
+
+    def _calibration(self, features: Tensor) -> Array:
+        """Return `Boxes.calibration` (N, B, 2), which the library only applies to given queries."""
+        head = self._model.class_head
+        shift = head.logit_shift(features)
+        scale = head.elu(head.logit_scale(features)) + 1
+        return torch.cat([shift, scale], dim=-1).cpu().numpy()

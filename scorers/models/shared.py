@@ -1,11 +1,11 @@
-"""What every model needs: a place to run, one shared copy, and its images as tensors."""
+"""What every model has in common: a device and precision to run at, and one shared copy."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, wraps
-from typing import Any, Literal, TypeVar, cast
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -15,48 +15,65 @@ from torch.nn import functional
 from scene_search.geometry.cameras import Array
 from scene_search.support.devices import fast_dtype, torch_device
 from scene_search.support.errors import InputError
+from scene_search.support.memo import Memo
 from scorers.models import int8
 
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 Model = TypeVar("Model")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-_BATCH = 16
+_BATCH_SIZE = 16  # chosen by hand; a larger one takes more memory
+_models = Memo(most=6)  # the four default models, and two to spare
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where a model runs, and at what precision."""
+    """Where a model runs, and at what precision.
+
+    Attributes:
+        device: the torch device that holds its weights.
+        precision: `float32`, `bfloat16` or `int8`.
+    """
 
     device: torch.device
     precision: str
 
     @classmethod
     def of(cls, device: str | None, precision: str = "auto") -> Runtime:
-        where = torch_device(device)
-        integers = where.type == "cpu" and int8.available()
+        """Return the runtime that a user's settings ask for, having checked them.
+
+        Args:
+            device: a torch device, or None for the machine's accelerator if it has one.
+            precision: `float32`, `bfloat16`, `int8`, or `auto` for the quickest on that device.
+        """
+        checked = torch_device(device)
+        if precision not in get_args(Precision):
+            choices = ", ".join(get_args(Precision))
+            raise InputError(f"precision must be one of {choices}, not {precision!r}")
         if precision == "auto":
-            native = fast_dtype(where) == torch.bfloat16
-            precision = "bfloat16" if native else "int8" if integers else "float32"
-        if precision not in ("float32", "bfloat16", *["int8"] * integers):
-            raise InputError(
-                "precision must be auto, float32, bfloat16 or, on a processor with AVX2, int8; "
-                f"not {precision!r}"
-            )
-        return cls(where, precision)
+            return cls(checked, _quickest_precision(checked))
+        if precision == "int8" and checked.type != "cpu":
+            raise InputError(f"precision int8 runs only on the CPU, not on {checked}")
+        if precision == "int8" and not int8.available():
+            raise InputError("precision int8 needs AVX2 and oneDNN, which this machine lacks")
+        return cls(checked, precision)
 
     @property
     def dtype(self) -> torch.dtype:
+        """The type of a network's inputs, and of the values between its layers."""
         return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
 
     def reduce(self, network: nn.Module) -> None:
-        """Bring an image network to this precision, in place."""
+        """Bring `network` to this precision, in place."""
         network.to(self.dtype)
         if self.precision == "int8":
             int8.quantise(network)
 
-    def reduce_products(self, network: nn.Module) -> Runtime:
-        """`reduce`, with float32 between the linear layers. Returns the runtime for its inputs."""
+    def reduce_linear_layers(self, network: nn.Module) -> Runtime:
+        """Bring only the linear layers of `network` to this precision, in place.
+
+        Returns:
+            The runtime whose `batches` the network then takes, which are float32.
+        """
         if self.precision != "bfloat16":
             self.reduce(network)
             return self
@@ -67,43 +84,46 @@ class Runtime:
                 layer.register_forward_hook(lambda _, inputs, output: output.float())
         return Runtime(self.device, "float32")
 
-    def pixels(
-        self, images: Array, size: tuple[int, int], statistics: Sequence[Sequence[float]]
+    def batches(
+        self, images: Array, shape: tuple[int, int], statistics: Sequence[Sequence[float]]
     ) -> Iterator[Tensor]:
-        """Batches (B, 3, *size) of images (N, H, W, 3), squashed whole and normalised."""
+        """Yield images as a network's input, in batches (B, 3, height, width).
+
+        Args:
+            images: (N, H, W, 3) from 0 to 1.
+            shape: the (height, width) to squash each image to. Nothing is cropped.
+            statistics: (2, 3) the mean and standard deviation to normalise each channel by.
+        """
         mean, deviation = torch.tensor(statistics, device=self.device)[..., None, None]
-        for batch in np.array_split(images, max(1, -(-len(images) // _BATCH))):
-            pixels = torch.tensor(batch, dtype=torch.float32, device=self.device).permute(
-                0, 3, 1, 2
-            )
-            if pixels.shape[2:] != size:
-                pixels = functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+        count = max(1, math.ceil(len(images) / _BATCH_SIZE))
+        for batch in np.array_split(images, count):
+            pixels = torch.tensor(batch, dtype=torch.float32, device=self.device)
+            pixels = pixels.permute(0, 3, 1, 2)
+            if pixels.shape[2:] != shape:
+                pixels = functional.interpolate(pixels, shape, mode="bicubic", antialias=True)
             yield ((pixels.clamp(0, 1) - mean) / deviation).to(self.dtype)
 
 
-@lru_cache(maxsize=6)
-def _instance(kind: Any, *settings: Any) -> Any:
-    return kind(*settings)
+def _quickest_precision(device: torch.device) -> str:
+    if fast_dtype(device) == torch.bfloat16:
+        return "bfloat16"
+    if device.type == "cpu" and int8.available():
+        return "int8"
+    return "float32"
 
 
-def shared(kind: Callable[..., Model], *settings: Any) -> Model:
-    """`kind(*settings)`, built once. The last few are kept, so a second query loads nothing."""
-    return _instance(kind, *settings)
+def shared(kind: Callable[..., Model], *settings: Hashable) -> Model:
+    """Return `kind(*settings)`, built once however many threads ask for it.
 
+    The last few models are kept, so that a second query loads nothing.
 
-def remembered(method: Method) -> Method:
-    """Keep a model's last answer, so that the scorers in a sum share one pass over a batch."""
-
-    @wraps(method)
-    def recall(self: Any, images: Array, *settings: Any) -> Any:
-        last = getattr(self, "_last", None)
-        if last is None or last[1] != settings or not np.array_equal(last[0], images):
-            last = self._last = images.copy(), settings, method(self, images, *settings)
-        return last[2]
-
-    return cast(Method, recall)
+    Args:
+        kind: the model's class.
+        settings: its arguments.
+    """
+    return _models.get((kind, *settings), lambda: kind(*settings))
 
 
 def unit_rows(embeddings: Tensor) -> Array:
-    """float32 embeddings (..., E) of length one."""
+    """Return `embeddings` (..., E) as a float32 array, each scaled to length one."""
     return functional.normalize(embeddings.float(), dim=-1).cpu().numpy()

@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,7 +10,6 @@ from huggingface_hub.errors import HFValidationError
 
 import scorers
 from scene_search import InputError
-from scene_search.support.devices import torch_device
 from scorers.models import hub
 
 EVERY_DEFAULT = """
@@ -23,12 +23,16 @@ clip.load_clip("ViT-B-32-quickgelu", None, runtime)
 
 
 def test_downloaded_models_never_call_the_hub():
-    for name in hub.PINNED:
-        assert hub.source(name).endswith(hub.PINNED[name][0])
+    for name, pin in hub.PINNED.items():
+        assert hub.source(name).endswith(pin.revision)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        settings = {"HF_ENDPOINT": address, "HF_HUB_ETAG_TIMEOUT": "1", "NO_PROXY": "127.0.0.1"}
-        settings["HF_HUB_OFFLINE"] = "0"
+        settings = {
+            "HF_ENDPOINT": address,
+            "HF_HUB_ETAG_TIMEOUT": "1",
+            "HF_HUB_OFFLINE": "0",
+            "NO_PROXY": "127.0.0.1",
+        }
         subprocess.run([sys.executable, "-c", EVERY_DEFAULT], env=os.environ | settings, check=True)
         silent.setblocking(False)
         with pytest.raises(BlockingIOError):
@@ -60,25 +64,17 @@ def test_a_fault_of_ours_is_not_blamed_on_the_model():
 
 
 def test_a_local_folder_is_recorded_by_its_name_and_a_damaged_one_is_named(tmp_path):
-    (tmp_path / "copy").symlink_to(source := hub.source("facebook/dinov2-small"))
-    assert str(tmp_path) not in str(scorers.Quality(model=tmp_path / "copy").settings)
-    (tmp_path / "config.json").symlink_to(f"{source}/config.json")
+    source = Path(hub.source("facebook/dinov2-small"))
+    (tmp_path / "copy").mkdir()
+    for file in source.iterdir():
+        (tmp_path / "copy" / file.name).symlink_to(file)
+    assert scorers.Quality(model=tmp_path / "copy").settings["model"] == "copy"
+    (tmp_path / "config.json").symlink_to(source / "config.json")
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="A file is damaged"):
         scorers.Quality(model=tmp_path)
 
 
-def test_a_card_with_no_kernels_is_passed_over(monkeypatch):
-    class Old:
-        is_meta = False
-
-        def __matmul__(self, other):
-            raise RuntimeError("CUDA error: no kernel image is available\nfor the device")
-
-    ones = torch.ones
-    monkeypatch.setattr(torch, "ones", lambda *s, device: ones(*s) if device == "cpu" else Old())
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
-    with pytest.warns(UserWarning, match="no kernel image is available; using the CPU"):
-        assert torch_device(None).type == "cpu"
-    with pytest.raises(InputError, match="cannot use device cuda: .*no kernel image"):
-        torch_device("cuda")
+def test_importing_the_scorers_does_not_import_torch():
+    script = "import sys, scorers; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
