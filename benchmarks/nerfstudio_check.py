@@ -19,12 +19,12 @@ from scipy.spatial.transform import Rotation
 
 from scene_search import Shots, search
 from scene_search.geometry.cameras import unit
-from scene_search.geometry.worlds import Worlds, moved, similarity
+from scene_search.geometry.worlds import Worlds, similarity, transformed
 from scene_search.synthetic import Fair
 
 folder, fair = Path(sys.argv[1]), Fair(0, photos=12, size=(160, 100))
 tilt = similarity(7, np.column_stack([Rotation.from_rotvec([1, 0.3, 2]).as_matrix(), [3, -2, 9]]))
-cameras = moved(fair.cameras, tilt)
+cameras = transformed(fair.cameras, tilt)
 top = {"applied_transform": [[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]]}
 shots = Shots(cameras, Worlds.of_transforms(cameras, top, False))
 listing = shots.export("transforms", folder / "transforms.json", overwrite=True)

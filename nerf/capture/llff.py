@@ -10,7 +10,7 @@ from nerf.capture.masks import with_masks
 from nerf.capture.photo import Photo
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.geometry.worlds import Worlds
-from scene_search.io.transforms import fit_to_image, rigid
+from scene_search.io.transforms import fit_to_image, rigid_pose
 from scene_search.support.errors import InputError, blame
 
 _COLUMNS = 17  # a 3x5 matrix of pose and lens, then the near and far bounds, which are not used
@@ -32,7 +32,7 @@ def read_llff(path: Path) -> Capture:
         photo = Photo.open(file, (width, height))
         photos.append(photo)
         with blame(f"{path}, {file.name}"):
-            pose = rigid(np.stack([right, -down, back, position], axis=1))
+            pose = rigid_pose(np.stack([right, -down, back, position], axis=1))
             camera = Cameras(pose, focal, np.round([width, height]))
             fitted.append(fit_to_image(camera, photo.size))
     cameras = Cameras.concatenate(fitted)

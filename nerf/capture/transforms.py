@@ -16,7 +16,7 @@ from scene_search.geometry.cameras import Cameras
 from scene_search.geometry.worlds import Worlds
 from scene_search.io.transforms import (
     Frame,
-    check_any_size_fits,
+    check_size_is_stated,
     frame_camera,
     read_frames,
     stated_size,
@@ -125,7 +125,7 @@ def _read_entries(path: Path) -> tuple[Frame, list[_Entry]]:
             if first_name != name:
                 raise InputError(f"{name} and {first_name} would both be {file}; mend the paths")
             if is_smaller:
-                check_any_size_fits(frame)
+                check_size_is_stated(frame)
             photo = replace(
                 Photo.open(file, stated_size(frame)),
                 transparent=_transparent_level(top),

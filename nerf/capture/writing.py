@@ -16,7 +16,7 @@ from nerf.capture.capture import Capture
 from nerf.capture.folders import EXCLUSION_PREFIX
 from nerf.capture.photo import ORIENTATIONS, Photo
 from scene_search.io.files import Outputs, write_text
-from scene_search.io.transforms import Frame, hoisted, to_frames
+from scene_search.io.transforms import Frame, to_frames, with_shared_keys
 from scene_search.support.errors import InputError
 
 _LISTING = "transforms.json"
@@ -109,7 +109,7 @@ def _describe(capture: Capture, paths: list[Frame]) -> dict[str, Any]:
     ]
     model = "OPENCV_FISHEYE" if capture.cameras.fisheye.all() else "OPENCV"
     top = {"camera_model": model} | _ngp_cube(capture) | _split_lists(capture, frames)
-    return top | hoisted(frames, _LENS)
+    return top | with_shared_keys(frames, _LENS)
 
 
 def _with_distortion(frame: Frame) -> Frame:

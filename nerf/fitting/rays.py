@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from nerf.cancelling import cancellable_parallel
 from nerf.capture import Capture
 from nerf.capture.capture import MAX_TRAINING_PIXELS, flatten
 from nerf.fitting.frame import Frame, subject_distances
@@ -18,7 +19,6 @@ from nerf.kernels.simd import address, load4, offset, prefetch, store, vector
 from scene_search.geometry.cameras import Array
 from scene_search.support.errors import InputError
 from scene_search.support.progress import check_cancelled
-from scene_search.support.threads import cores, parallel
 
 # Columns of a drawn ray's 16 floats. The first three are vectors of four.
 ORIGIN = 0
@@ -36,7 +36,6 @@ _SLOTS_PER_TILE = 6  # in the pool, on average; more follow the errors more fine
 _THUMBNAIL_SIDE = 48  # roughly, of the copies that give the subject's distance and the background
 _LEAST_CLEAR_SHARE = 1e-3  # of all pixels, for the photos to count as transparent
 _PREFETCH_RAYS = 12  # how far ahead a pixel starts loading
-_PHOTOS_PER_CHECK = 16  # that each core reads between checks for cancelling
 
 
 class _Summary(NamedTuple):
@@ -75,7 +74,7 @@ class Rays:
             )
         self.pixels = np.empty((starts[-1], 4), np.uint8)
         self._layout = np.ascontiguousarray(np.column_stack([starts[:-1], sizes]))
-        summaries = self._read_photos(capture)
+        summaries = cancellable_parallel(partial(self._read_photo, capture), range(len(capture)))
         self._tiles = np.concatenate([photo.tiles for photo in summaries])
         if not len(self._tiles):
             raise InputError("the masks hide every pixel of every photo")
@@ -128,17 +127,6 @@ class Rays:
             chosen, spots, self._tiles, self._layout, self._photos, self._grids, self.pixels, rays
         )
         return rays[:drawn]
-
-    def _read_photos(self, capture: Capture) -> list[_Summary]:
-        """Fill `pixels` on every core, a few photos at a time so that it can be cancelled."""
-        read = partial(self._read_photo, capture)
-        numbers = range(len(capture))
-        at_once = _PHOTOS_PER_CHECK * cores()
-        summaries = []
-        for first in numbers[::at_once]:
-            summaries += parallel(read, numbers[first : first + at_once])
-            check_cancelled()
-        return summaries
 
     def _read_photo(self, capture: Capture, index: int) -> _Summary:
         rgba = capture.read(index)

@@ -21,6 +21,7 @@ from scene_search.geometry.cameras import Array, Cameras, unit
 from scene_search.protocols.views import bands
 from scene_search.support.devices import fast_dtype, torch_device
 from scene_search.support.errors import InputError
+from scene_search.support.progress import check_cancelled
 
 MODELS: dict[str, type[Classic] | type[NGP]] = {"classic": Classic, "ngp": NGP}
 
@@ -207,6 +208,7 @@ class NeuralField:
         at_once = _CPU_RENDER_RAYS if self._on_cpu else _ACCELERATOR_RENDER_RAYS
         rows = []
         for directions in all_directions.split(at_once):
+            check_cancelled()
             finest = self._passes(origin.expand_as(directions), directions)[-1]
             stopped = finest.weights.cumsum(dim=1)
             opacity = stopped[:, -1:]

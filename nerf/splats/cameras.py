@@ -11,8 +11,9 @@ from nerf.capture.capture import check_count
 from nerf.splats.raster import Rasteriser
 from scene_search.geometry.cameras import Array, Cameras, spread_out
 from scene_search.geometry.up import estimate_up
-from scene_search.geometry.worlds import moved
-from scene_search.io.transforms import read_cameras, read_json, rigid
+from scene_search.geometry.worlds import transformed
+from scene_search.io.documents import read_json
+from scene_search.io.transforms import read_cameras, rigid_pose
 from scene_search.support.errors import InputError, blame
 from scene_search.support.fields import number, numbers, objects
 
@@ -59,7 +60,7 @@ def read_splat_cameras(path: Path) -> Cameras:
         for entry in objects(entries, "top-level"):
             rotation = numbers(entry, "rotation", (3, 3)) * (1, -1, -1)  # from OpenCV's axes
             position = numbers(entry, "position", (3,))
-            poses.append(rigid(np.column_stack([rotation, position])))
+            poses.append(rigid_pose(np.column_stack([rotation, position])))
             focals.append((number(entry, "fx"), number(entry, "fy")))
             sizes.append((number(entry, "width"), number(entry, "height")))
         cameras = Cameras(poses, np.array(focals), np.array(sizes))
@@ -84,7 +85,7 @@ def turned_for_spz(splats: Rasteriser, cameras: Cameras, up: Array | None) -> Ca
         cameras: the PLY's.
         up: (3,) if the file or the user states it.
     """
-    turned = moved(cameras, _HALF_TURN)
+    turned = transformed(cameras, _HALF_TURN)
     if up is not None:
         upside_down = estimate_up(cameras) @ up < -_AGREEING_COSINE
         return turned if upside_down and estimate_up(turned) @ up > _AGREEING_COSINE else None

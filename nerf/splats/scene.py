@@ -14,10 +14,10 @@ from nerf.splats.projection import FAINTEST
 from nerf.splats.raster import Rasteriser
 from nerf.splats.up import guess_up
 from nerf.splats.viewpoints import viewpoints
-from scene_search.geometry.cameras import Array, Cameras, unit
+from scene_search.geometry.cameras import Array, Cameras, check_size, unit
 from scene_search.geometry.up import estimate_up
 from scene_search.geometry.worlds import Worlds
-from scene_search.protocols.views import Views, check_size
+from scene_search.protocols.views import Views
 from scene_search.support.errors import InputError
 from scene_search.support.identity import code_of, digest
 from scene_search.support.memo import Memo

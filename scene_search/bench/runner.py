@@ -18,7 +18,7 @@ from scene_search.engine.loop import RunSettings
 from scene_search.engine.workers import Recipe
 from scene_search.io.documents import FORMAT_VERSION
 from scene_search.io.files import atomic, check_free, locked, write_text
-from scene_search.strategies.names import Factory, describe_strategy, find_strategy, hints_for
+from scene_search.strategies.names import Factory, describe_strategy, find_strategy, open_parameters
 from scene_search.support.errors import InputError
 from scene_search.support.identity import code_of, digest
 from scene_search.support.progress import Tracker
@@ -112,7 +112,7 @@ def _jobs(
 ) -> Iterator[_Job]:
     prepared = Recipe(PreparedTask, task, max(budgets))
     for seed, (name, factory) in itertools.product(seeds, factories.items()):
-        plans_by_budget = "budget" in hints_for(factory)
+        plans_by_budget = "budget" in open_parameters(factory)
         for budget in budgets if plans_by_budget else budgets[-1:]:
             label = {"task": task.name, "strategy": name, "seed": seed, "budget": budget}
             settings = RunSettings(factory, budget, seed, top=1)

@@ -13,7 +13,7 @@ from scene_search import OpenScene, Shots
 from scene_search.cli.opening import load_scene, reframed
 from scene_search.io.transforms import read_frames
 from scene_search.report.folder import LISTING
-from scene_search.support.identity import other_scene
+from scene_search.support.identity import is_other_scene
 from scene_search.tours.filming import tour_files
 
 
@@ -59,4 +59,4 @@ def _is_of_another(listing: Path, views: Shots, scene: OpenScene) -> bool:
     if not isinstance(settings, dict):  # a plain transforms.json says nothing of its scene
         return False
     same_world = np.allclose(views.worlds.nerfstudio, scene.worlds.nerfstudio)
-    return not same_world or other_scene(settings.get("scene_id"), scene.id)
+    return not same_world or is_other_scene(settings.get("scene_id"), scene.id)

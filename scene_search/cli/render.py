@@ -12,8 +12,9 @@ from nerf.capture.transforms import find_photo
 from scene_search import Cameras, InputError, OpenScene, read_cameras
 from scene_search.cli.opening import load_scene, reframed
 from scene_search.io.camera_paths import as_trained, read_camera_path
+from scene_search.io.documents import read_json
 from scene_search.io.files import Outputs, atomic
-from scene_search.io.transforms import Frame, check_any_size_fits, read_json
+from scene_search.io.transforms import Frame, check_size_is_stated
 from scene_search.support.fields import typed
 from scene_search.support.identity import code_of, digest
 from scene_search.support.progress import tracked
@@ -60,7 +61,7 @@ def _read(
             photo, smaller = find_photo(path.parent, typed(frame, "file_path", str, "?"))
             if not smaller:
                 return Photo.open(photo).size
-        check_any_size_fits(frame)
+        check_size_is_stated(frame)
         return default_size
 
     worlds = scene.worlds

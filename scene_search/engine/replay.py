@@ -14,7 +14,7 @@ from scene_search.engine.lines import ChangedError, Line, header_line, parse_lin
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.protocols.record import Phase, Record
 from scene_search.protocols.verdict import Lead
-from scene_search.support.identity import other_scene
+from scene_search.support.identity import is_other_scene
 
 Evaluate = Callable[[Cameras], list[Record]]
 
@@ -128,7 +128,7 @@ def evaluated(
 def _check_settings(before: Line, now: Line) -> None:
     if before["phase"] != "settings":
         raise ChangedError("it is not the log of a search")
-    changed = ["scene"] if other_scene(before.get("scene_id"), now["scene_id"]) else []
+    changed = ["scene"] if is_other_scene(before.get("scene_id"), now["scene_id"]) else []
     names = [name for name in now if name not in ("scene", "scene_id")]  # a file may be renamed
     changed += [name for name in names if name in before and _differ(before[name], now[name])]
     if changed:

@@ -45,7 +45,7 @@ def similarity(scale: Any = 1.0, matrix: Any = None) -> Array:
     return np.vstack([rows, (0, 0, 0, 1)])
 
 
-def moved(cameras: Cameras, matrix: Array) -> Cameras:
+def transformed(cameras: Cameras, matrix: Array) -> Cameras:
     """Return `cameras` in the world that the (4, 4) similarity `matrix` leads to."""
     poses = matrix @ cameras.poses
     poses[:, :3, :3] /= np.cbrt(np.linalg.det(matrix[:3, :3]))
@@ -93,7 +93,7 @@ class Worlds:
     @classmethod
     def of_colmap(cls, cameras: Cameras) -> Worlds:
         """Return the worlds of a COLMAP model with these `cameras`."""
-        z_up = moved(cameras, _Y_DOWN_TO_Z_UP)
+        z_up = transformed(cameras, _Y_DOWN_TO_Z_UP)
         return cls(nerfstudio=_to_model_space(z_up) @ _Y_DOWN_TO_Z_UP)
 
     def to_dict(self) -> dict[str, Any]:

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from scene_search.geometry.cameras import Array, Cameras, frame_extent
-from scene_search.geometry.worlds import Worlds, moved
-from scene_search.io.transforms import read_json, rigid
+from scene_search.geometry.worlds import Worlds, transformed
+from scene_search.io.documents import read_json
+from scene_search.io.transforms import rigid_pose
 from scene_search.support.errors import InputError, blame
 from scene_search.support.fields import number, numbers, objects, typed
 
@@ -35,9 +36,9 @@ def read_camera_path(path: Path, worlds: Worlds, size: tuple[int, int]) -> Camer
         return None
     with blame(str(path)):
         if "camera_path" in top or "keyframes" in top:
-            return moved(_nerfstudio(top), np.linalg.inv(worlds.nerfstudio))
+            return transformed(_nerfstudio(top), np.linalg.inv(worlds.nerfstudio))
         if "path" in top:
-            return moved(_ngp(top, size), np.linalg.inv(worlds.ngp))
+            return transformed(_ngp(top, size), np.linalg.inv(worlds.ngp))
     return None
 
 
@@ -60,7 +61,9 @@ def _nerfstudio(top: dict[str, Any]) -> Cameras:
     if top.get("crop"):
         warnings.warn("the camera path's crop box is ignored", stacklevel=1)
     keys = objects(top.get("camera_path"), '"camera_path"')
-    poses = [rigid(numbers(key, "camera_to_world", (16,), (4, 4)).reshape(4, 4)) for key in keys]
+    poses = [
+        rigid_pose(numbers(key, "camera_to_world", (16,), (4, 4)).reshape(4, 4)) for key in keys
+    ]
     size = (number(top, "render_width"), number(top, "render_height"))
     return _cameras(np.array(poses), keys, size)
 

@@ -1,14 +1,31 @@
-"""What the JSON that this project writes has in common."""
+"""Reading JSON files, and making data fit to be written as one."""
 
 from __future__ import annotations
 
+import json
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from scene_search.support.errors import InputError, blame
+
 FORMAT_VERSION = 1  # of results, logs, tours and benches
+
+_MAX_FILE_BYTES = 200_000_000  # chosen by hand
+# A JSON string, which is kept, or a comment, which instant-ngp allows.
+_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+def read_json(path: Path) -> Any:
+    """Read the JSON file at `path`, which may have comments, or raise InputError."""
+    with blame(str(path)):
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InputError(f"larger than the limit of {_MAX_FILE_BYTES // 10**6} MB")
+        text = path.read_text(encoding="utf-8-sig")
+        return json.loads(_COMMENT.sub(r"\1", text))
 
 
 def json_data(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import warnings
@@ -13,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from scene_search.geometry.cameras import Array, Cameras
+from scene_search.io.documents import read_json
 from scene_search.support.errors import InputError, blame
 from scene_search.support.fields import number, numbers, objects, typed
 
 Frame = dict[str, Any]
 
 # Chosen by hand.
-_MAX_FILE_BYTES = 200_000_000
 _ASPECT_SLACK_PIXELS = 1.5  # how far rounding may have moved each side of a downscaled photo
 _ASPECT_SLACK_SHARE = 0.005
 _MOST_STRETCH = 1.05  # between the longest and shortest axis of a pose that counts as a rotation
@@ -33,8 +32,6 @@ _LENS_KEYS = (
     | _UNSUPPORTED_LENS_KEYS
 )
 _MODELS = ("OPENCV", "OPENCV_FISHEYE", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
-# A JSON string, which is kept, or a comment, which instant-ngp allows.
-_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def read_cameras(
@@ -78,15 +75,6 @@ def read_still(view: Path) -> tuple[Cameras, Array | None]:
         if 0 <= index < len(things) and isinstance(things[index], dict):
             centre = numbers(things[index], "centre", (3,))
         return frame_camera(frame), centre
-
-
-def read_json(path: Path) -> Any:
-    """Read the JSON file at `path`, which may have comments, or raise InputError."""
-    with blame(str(path)):
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise InputError(f"larger than the limit of {_MAX_FILE_BYTES // 10**6} MB")
-        text = path.read_text(encoding="utf-8-sig")
-        return json.loads(_COMMENT.sub(r"\1", text))
 
 
 def read_frames(path: Path) -> tuple[Frame, list[Frame]]:
@@ -137,7 +125,7 @@ def _with_defaults(frame: Frame, shared: Frame) -> Frame:
     return shared | frame
 
 
-def check_any_size_fits(frame: Frame) -> None:
+def check_size_is_stated(frame: Frame) -> None:
     """Raise InputError if the lens of `frame` is in the pixels of an image whose size it omits."""
     if {"fl_x", "fl_y", "cx", "cy"} & frame.keys() and not {"w", "h"} <= frame.keys():
         raise InputError('its full-size photo is absent, so "w" and "h" are needed beside "fl_x"')
@@ -225,7 +213,7 @@ def _distortion(frame: Frame, fisheye: bool) -> Array:
 def _pose(frame: Frame) -> Array:
     """Return a frame's (3, 4) pose, or that at the start of its exposure if it has no other."""
     frame = {"transform_matrix": frame.get("transform_matrix_start")} | frame
-    return rigid(numbers(frame, "transform_matrix", (4, 4), (3, 4)))
+    return rigid_pose(numbers(frame, "transform_matrix", (4, 4), (3, 4)))
 
 
 def fit_to_image(camera: Cameras, size: tuple[int, int]) -> Cameras:
@@ -247,7 +235,7 @@ def fit_to_image(camera: Cameras, size: tuple[int, int]) -> Cameras:
     return camera.resized(size)
 
 
-def rigid(matrix: Array) -> Array:
+def rigid_pose(matrix: Array) -> Array:
     """Return the (3, 4) pose that a stored matrix stands for, or raise InputError.
 
     Some tools bake a uniform scale into a pose's axes. The singular value decomposition gives the
@@ -292,7 +280,7 @@ def _to_frame(camera: Cameras) -> Frame:
     return frame
 
 
-def hoisted(frames: list[Frame], *groups: Sequence[str]) -> Frame:
+def with_shared_keys(frames: list[Frame], *groups: Sequence[str]) -> Frame:
     """Return a whole file's content, with what all its frames share moved to the top level.
 
     Tools disagree on whether a frame beats the top level, so nothing is stated in both.

@@ -16,9 +16,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from scene_search.geometry.cameras import Array, Cameras
-from scene_search.geometry.worlds import Worlds, moved, similarity
+from scene_search.geometry.worlds import Worlds, similarity, transformed
 from scene_search.io.camera_paths import NGP_AXES, OPENCV_SIGNS
-from scene_search.io.transforms import hoisted, to_frames
+from scene_search.io.transforms import to_frames, with_shared_keys
 from scene_search.support.errors import InputError
 
 Json = dict[str, Any]
@@ -63,13 +63,13 @@ def transforms(shots: Exportable) -> Json:
     for frame, name, fov in zip(frames, shots.names, shots.cameras.fov[:, 0], strict=True):
         frame["file_path"] = name
         frame["camera_angle_x"] = float(np.radians(fov))
-    return hoisted(frames, ("w", "h"), ("cx", "cy"), ("fl_x", "fl_y", "camera_angle_x"))
+    return with_shared_keys(frames, ("w", "h"), ("cx", "cy"), ("fl_x", "fl_y", "camera_angle_x"))
 
 
 def _nerfstudio(shots: Exportable) -> Json:
     """Return a camera path with every frame for the renderer, and a key a second for the viewer."""
     height, width = shots.cameras.shape
-    poses = moved(shots.cameras, shots.worlds.nerfstudio).poses.reshape(-1, 16).tolist()
+    poses = transformed(shots.cameras, shots.worlds.nerfstudio).poses.reshape(-1, 16).tolist()
     lenses = [{"fov": fov, "aspect": width / height} for fov in _vertical_fov(shots.cameras)]
     fps = shots.fps or 1
     frames_per_key = max(round(fps), 1)
@@ -91,7 +91,7 @@ def _nerfstudio(shots: Exportable) -> Json:
 
 def _ngp(shots: Exportable) -> Json:
     """Return an instant-ngp camera path, with a key for each camera."""
-    poses = moved(shots.cameras, shots.worlds.ngp).poses[:, NGP_AXES]
+    poses = transformed(shots.cameras, shots.worlds.ngp).poses[:, NGP_AXES]
     quaternions = _quaternions(poses[..., :3] * OPENCV_SIGNS).tolist()
     positions = poses[..., 3].tolist()
     fovs = _vertical_fov(shots.cameras)
@@ -133,7 +133,7 @@ def _colmap(shots: Exportable, folder: Path) -> dict[Path, str]:
 
 def _gltf(shots: Exportable) -> Json:
     """Return a camera for each view, or one that is animated. Blender turns z up again."""
-    cameras = moved(shots.cameras, _Z_UP_TO_Y_UP)
+    cameras = transformed(shots.cameras, _Z_UP_TO_Y_UP)
     quaternions = _quaternions(cameras.rotations)
     fovs = np.radians(_vertical_fov(cameras))
     radius = 1 / np.cbrt(np.linalg.det(shots.worlds.nerfstudio))  # of the capture, roughly

@@ -58,12 +58,12 @@ def make_strategy(
             `search` offers `budget` and `batch_size`.
     """
     factory = find_strategy(strategy)
-    accepted = hints_for(factory)
+    accepted = open_parameters(factory)
     options = {name: value for name, value in hints.items() if name in accepted and value}
     return factory(space, seed=seed, **options)
 
 
-def hints_for(factory: Factory) -> set[str]:
+def open_parameters(factory: Factory) -> set[str]:
     """Return the names of the parameters of `factory`, less those that a partial has set."""
     already_set = getattr(factory, "keywords", {})
     return inspect.signature(factory).parameters.keys() - already_set

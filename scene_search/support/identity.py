@@ -64,7 +64,7 @@ def code_of(*packages: str) -> str:
     return digest(sources)
 
 
-def other_scene(kept: object, now: str | None) -> bool:
+def is_other_scene(kept: object, now: str | None) -> bool:
     """Return whether a stored scene id is known to be that of another scene.
 
     Args:

@@ -95,8 +95,8 @@ def test_a_result_shows_itself_in_a_notebook(whole):
 def test_a_log_takes_one_search_at_a_time(compass, tmp_path):
     def intrude(progress):
         log = Log(tmp_path / "log", overwrite=True)
-        with pytest.raises(InputError, match="another run"):
-            elsewhere(lambda: search(compass, np.mean, budget=8, log=log))
+        with ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match="another run"):
+            pool.submit(search, compass, np.mean, budget=8, log=log).result()
 
     result = search(compass, np.std, budget=24, log=tmp_path / "log", callbacks=[intrude])
     assert (tmp_path / "log").read_text() == result.log_text()

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from scene_search import Cameras, InputError, Shots
-from scene_search.geometry.worlds import Worlds, moved
+from scene_search.geometry.worlds import Worlds, transformed
 from scene_search.io.camera_paths import as_trained, read_camera_path
 
 APPLIED = np.array([[1, 0, 0, 2], [0, 0, 1, 0], [0, -1, 0, 1], [0, 0, 0, 1]])
@@ -29,7 +29,7 @@ def test_a_runs_scale_already_includes_the_applied_scale(ring, tmp_path):
     run = {"transform": (turn @ APPLIED)[:3].tolist(), "scale": 0.1 * 3}
     (tmp_path / "run.json").write_text(json.dumps(run))
     worlds = Worlds.of_transforms(ring, TOP | {"applied_scale": 3}, False)
-    poses = moved(ring, as_trained(worlds, tmp_path / "run.json").nerfstudio).poses
+    poses = transformed(ring, as_trained(worlds, tmp_path / "run.json").nerfstudio).poses
     assert np.allclose(poses[:, :3], (turn @ ring.poses)[:, :3] * (1, 1, 1, 0.1))
 
 

@@ -5,6 +5,7 @@ from torchvision.ops import box_convert
 from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
+from scene_search.synthetic import Fair
 from scorers.imaging.pictures import resized
 from scorers.models import hub
 from scorers.models.owl import Owl
@@ -58,3 +59,13 @@ def test_a_box_is_a_share_of_its_picture_at_a_smaller_side(owl, width, height):
     assert boxes.corners[best] * (width, height, width, height) == pytest.approx(
         (72, 52, 168, 148), abs=10
     )
+
+
+def test_the_detector_loses_little_in_bfloat16():
+    fair = Fair(0, size=(320, 200))
+    image = fair.still(fair.cameras[0]).color
+    exact, reduced = (
+        Owl(NAME, Runtime.of("cpu", precision)).detect(image, 384)[0]
+        for precision in ("float32", "bfloat16")
+    )
+    assert 0 < np.abs(exact.embeddings - reduced.embeddings).mean() < 0.00037

@@ -109,7 +109,7 @@ def test_things_are_grouped_rightly_behind_another_scorers_leads(square, trees):
 def test_a_further_query_neither_indexes_nor_measures_coverage_again(square, trees):
     steps = []
     with Monitor(steps.append).watching():
-        scorers.find(square, "a barrel", size=(64, 64))
+        scorers.find(square, "a big tree", size=(64, 64))
     labels = {step.label for step in steps}
     assert "Searching" in labels and not labels & {"Indexing photos", "Measuring coverage"}
 
@@ -132,7 +132,7 @@ def test_queries_on_threads_equal_those_made_in_turn(square):
         result = scorers.find(square, text, most=1, size=(64, 64))
         return result.summary(), result.cameras
 
-    texts = ["a tree", "a barrel"]
+    texts = ["a tree", "a big tree", "an aeroplane"]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(query, texts)) == [query(text) for text in texts]
 
@@ -146,7 +146,7 @@ def test_splats_are_not_rendered_again_to_read_their_index(data, monkeypatch):
         )
 
     first = query()
-    monkeypatch.setattr(nerf.Splats, "render", None)
+    monkeypatch.setattr(nerf.Splats, "render", lambda *_: pytest.fail("a view was rendered"))
     assert np.array_equal(query().boxes[1].embeddings, first.boxes[1].embeddings)
 
 
@@ -167,13 +167,3 @@ def test_the_command_finds_a_helmet_in_splats_or_exits_with_3(data, tmp_path, mo
     assert saved["frames"][0]["transform_matrix"][1][1] > 0.7
     assert 1.2 < saved["found"][0]["centre"][1] < 1.9 and 0.15 < saved["found"][0]["radius"] < 0.45
     assert main(["find", str(path), "a pizza", "--out", str(tmp_path / "b")]) == 3
-
-
-def test_the_detector_loses_little_in_bfloat16():
-    fair = Fair(0, size=(320, 200))
-    image = fair.still(fair.cameras[0]).color
-    exact, reduced = (
-        Owl("google/owlvit-base-patch32", Runtime.of("cpu", precision)).detect(image, 384)[0]
-        for precision in ("float32", "bfloat16")
-    )
-    assert 0 < np.abs(exact.embeddings - reduced.embeddings).mean() < 0.00037
