@@ -18,6 +18,8 @@ from scene_search.support.errors import InputError
 
 Line = dict[str, Any]
 
+_LAST_DIGITS = 1e-11  # chosen by hand: another processor's linear algebra moves a pose by less
+
 
 class ChangedError(InputError):
     """The kept work is damaged, or is not what this search would do."""
@@ -45,6 +47,20 @@ def parse_line(text: bytes) -> Line:
     return line
 
 
+def differ(kept: Any, now: Any) -> bool:
+    """Tell whether JSON data that was `kept` differs from what it is `now`, beyond rounding.
+
+    A key that only one side has is passed over.
+    """
+    if isinstance(kept, dict) and isinstance(now, dict):
+        return any(differ(kept[key], now[key]) for key in kept.keys() & now.keys())
+    if isinstance(kept, list) and isinstance(now, list):
+        return len(kept) != len(now) or any(map(differ, kept, now))
+    if isinstance(kept, float) and isinstance(now, float):
+        return not math.isclose(kept, now, rel_tol=_LAST_DIGITS, abs_tol=_LAST_DIGITS)
+    return bool(kept != now)
+
+
 def read_record(line: Line, camera: Cameras, leads: Sequence[Lead]) -> Record:
     """Rebuild a record.
 
@@ -53,7 +69,7 @@ def read_record(line: Line, camera: Cameras, leads: Sequence[Lead]) -> Record:
         camera: the one that the search asks for now, which must be the line's.
         leads: the scorer's, which the line's subject is a place among.
     """
-    if any(line.get(name) != value for name, value in to_frames(camera)[0].items()):
+    if any(differ(line.get(name), value) for name, value in to_frames(camera)[0].items()):
         raise ChangedError("the strategy now asks for other poses; it or the machine has changed")
     try:
         subject = line["subject"]

@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from scene_search.engine.lines import ChangedError, Line, header_line, parse_line, read_record
+from scene_search.engine.lines import (
+    ChangedError,
+    Line,
+    differ,
+    header_line,
+    parse_line,
+    read_record,
+)
 from scene_search.geometry.cameras import Array, Cameras
 from scene_search.protocols.record import Phase, Record
 from scene_search.protocols.verdict import Lead
@@ -130,16 +137,9 @@ def _check_settings(before: Line, now: Line) -> None:
         raise ChangedError("it is not the log of a search")
     changed = ["scene"] if is_other_scene(before.get("scene_id"), now["scene_id"]) else []
     names = [name for name in now if name not in ("scene", "scene_id")]  # a file may be renamed
-    changed += [name for name in names if name in before and _differ(before[name], now[name])]
+    changed += [name for name in names if name in before and differ(before[name], now[name])]
     if changed:
         raise ChangedError(f"that search had another {', '.join(changed)}")
-
-
-def _differ(before: Any, now: Any) -> bool:
-    """A setting that only one side records is left for the replay to judge."""
-    if isinstance(before, dict) and isinstance(now, dict):
-        return any(_differ(before[key], now[key]) for key in before.keys() & now.keys())
-    return bool(before != now)
 
 
 def _places_to_check(lines: list[Line]) -> set[int]:

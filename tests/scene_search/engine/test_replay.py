@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ import pytest
 import nerf
 from scene_search import InputError, Log, Shots, Views, search
 from scene_search.cli import main
-from scene_search.support.identity import digest
 
 OPTIONS = {"budget": 40, "top": 2}
 GAIN = 1.0
@@ -75,17 +75,22 @@ def test_a_version_1_run_opens_and_resumes(tmp_path):
         main(["search", str(scene), *options.split(), "--trust=0", f"--out={run}", "--resume"]) == 0
     )
     now = (run / "history.jsonl").read_text().splitlines()
-    assert now[1:9] == lines[1:9]
+    for kept, replayed in zip(map(json.loads, lines[1:9]), map(json.loads, now[1:9]), strict=True):
+        assert np.allclose(kept.pop("transform_matrix"), replayed.pop("transform_matrix"), 0, 1e-12)
+        assert kept == replayed
     assert np.allclose(Shots.read(run).cameras.poses[0], before.poses[0])
     assert json.loads(now[0])["scene_id"] == nerf.load(scene).id
 
 
-def test_a_digest_tells_apart_whatever_differs(tmp_path):
-    (file := tmp_path / "a").write_text("one")
-    parts = [1, 1.0, "1", [1], [[1]], [1, 1], {"1": 1}, str(file), file, None]
-    parts += [np.zeros(4), np.zeros((2, 2)), np.zeros(4, int), np.eye(2)[:, 0], np.eye(2)[:, 1]]
-    digests = [digest(part) for part in parts]
-    file.write_text("other")
-    assert len({*digests, digest(file)}) == len(parts) + 1
-    with pytest.raises(TypeError, match="plain data"):
-        digest(bright)
+@pytest.mark.parametrize(("factor", "same"), [(1 + 1e-15, True), (1 + 1e-6, False)])
+@pytest.mark.parametrize("what", ["space", "poses"])
+def test_a_log_may_differ_by_another_processors_rounding(compass, tmp_path, what, factor, same):
+    path = tmp_path / "log"
+    first = search(compass, np.std, log=path, **OPTIONS)
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    numbers = {"space": lines[0]["space"]["ranges"]["x"], "poses": lines[1]["transform_matrix"][0]}
+    numbers[what][-1] *= factor
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with nullcontext() if same else pytest.raises(InputError, match=what):
+        again = search(compass, np.std, log=Log(path, resume=True), **OPTIONS)
+        assert again.history == first.history

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from scene_search.support.identity import digest
 
@@ -9,7 +10,12 @@ def test_a_digest_is_that_of_earlier_releases():
     assert digest(*data) == "562b2eed0774ecbe1b45548270607165"
 
 
-def test_data_that_looks_alike_has_different_digests():
-    lists = [[1, 2], [12], [[1], 2], [[1, 2]], ["1", 2], [1.0, 2]]
-    arrays = [np.zeros(4), np.zeros((2, 2)), np.zeros(4, np.int64)]
-    assert len({digest(each) for each in lists + arrays}) == len(lists + arrays)
+def test_a_digest_tells_apart_whatever_differs(tmp_path):
+    (file := tmp_path / "a").write_text("one")
+    parts = [1, 1.0, "1", [1], [[1]], [1, 1], [11], {"1": 1}, str(file), file, None]
+    parts += [np.zeros(4), np.zeros((2, 2)), np.zeros(4, int), np.eye(2)[:, 0], np.eye(2)[:, 1]]
+    digests = [digest(part) for part in parts]
+    file.write_text("other")
+    assert len({*digests, digest(file)}) == len(parts) + 1
+    with pytest.raises(TypeError, match="plain data"):
+        digest(print)
