@@ -177,7 +177,7 @@ def presence():
         space = PoseSpace.around(scene.cameras, up=scene.up, size=(240, 160), zoom=(1, 5))
         survey, names = Survey.of(scene, space), np.array([t.name for t in fair.things])
         cameras = space.sample(600, np.random.default_rng(0))
-        cameras = cameras[np.flatnonzero(survey.coverage(cameras) > 0.8)[:120]]
+        cameras = cameras[np.flatnonzero(survey.scene.coverage(cameras) > 0.8)[:120]]
         views, labels = scene.render(cameras), fair.labels(cameras)
         pixels = np.array(
             [np.bincount(each.ravel() + 1, minlength=len(names) + 1)[1:] for each in labels]

@@ -44,7 +44,7 @@ class Scene:
         frame: the similarity from the capture's world to the field's.
         stored_photos: the training photos, compressed.
         name: that of the file that it was loaded from.
-        memo: work that is done once for this scene. A copy of the scene starts without it.
+        memo: work that is done once for this scene. It is not saved or pickled.
     """
 
     cameras: Cameras

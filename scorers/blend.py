@@ -19,6 +19,7 @@ from scene_search.support.progress import check_cancelled
 # These were chosen by hand. A spread from 32 views is good to about an eighth.
 _SAMPLE = 32
 _CAMERAS_PER_LEAD = 2  # that are tried, for a part that is the same in every starting view
+_ALLOWANCE_PARTS = 2  # such a part may use half of what is left of the allowance
 _BATCH = 8  # views that are rendered together, so that parts share their models' work
 _ROUNDING = 1e-6  # a smaller spread, relative to the scores, is none
 
@@ -47,7 +48,7 @@ class Blend(Combination):
 
         # A part may be the same in every photo, and still vary elsewhere.
         flat = [i for i, term in enumerate(terms) if _is_flat(term, scores[i])]
-        allowance = max(survey.allowance - total.looks, 0) // 2 if flat else 0
+        allowance = max(survey.allowance - total.looks, 0) // _ALLOWANCE_PARTS if flat else 0
         others = _sample_elsewhere(survey, total.leads)[:allowance]
         for i, more in zip(flat, _scores([terms[i] for i in flat], survey, others), strict=True):
             scores[i] = np.append(scores[i], more)

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from scene_search.protocols.scorer import Combination, PreparedScorer, ScorerLike
+from scene_search.protocols.scorer import Combination, PreparedScorer, ScorerLike, adapt
 from scene_search.protocols.verdict import Goal, Verdict
 from scene_search.protocols.views import Views
 from scene_search.support.errors import InputError
@@ -32,7 +32,7 @@ class Require(Combination):
         super().__init__(scorer)
         self.at_least = at_least
         self.at_most = at_most
-        self.as_prepared()  # so that a missing or impossible bound shows at once
+        self._bounds()  # so that a missing or impossible one shows at once
 
     def combine(self, parts: Sequence[PreparedScorer]) -> PreparedScorer:
         (scorer,) = parts
@@ -43,7 +43,7 @@ class Require(Combination):
             scorer,
             name=_name(scorer, low, high),
             explain=partial(_explain, scorer, low, high),
-            target=None,
+            default_target=None,
             passing=None,
             constraint_only=True,
             constraints=(),
@@ -51,8 +51,9 @@ class Require(Combination):
         )
         return replace(constraint, constraints=(constraint,))
 
-    def _bounds(self, scorer: PreparedScorer) -> tuple[float, float]:
+    def _bounds(self, scorer: PreparedScorer | None = None) -> tuple[float, float]:
         if self.at_least is None and self.at_most is None:
+            scorer = scorer or adapt(self.parts[0])
             if scorer.passing is None:
                 raise InputError(f"say how much {scorer.name} is required: at least, or at most")
             return float(scorer.passing), math.inf

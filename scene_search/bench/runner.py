@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -21,9 +21,10 @@ from scene_search.io.files import atomic, check_free, locked, write_text
 from scene_search.strategies.names import Factory, describe_strategy, find_strategy, open_parameters
 from scene_search.support.errors import InputError
 from scene_search.support.identity import code_of, digest
-from scene_search.support.progress import Tracker
+from scene_search.support.progress import Tracker, check_cancelled
 
 _OUTPUTS = ("results.csv", "tables.md", "report.html")
+_POLL_SECONDS = 0.1  # how soon a bench on workers notices that it has been cancelled
 _MARK = "bench.json"  # says that a folder's outputs may be brought up to date
 
 
@@ -160,7 +161,7 @@ def _on_workers(jobs: list[_Job], executor: Executor) -> Generator[tuple[_Job, b
     futures = {executor.submit(job.work, job.kept()): job for job in jobs}
     failure = None
     try:
-        for future in as_completed(futures):
+        for future in _as_completed(futures):
             if future.cancelled():
                 continue
             if future.exception() is None:
@@ -177,6 +178,15 @@ def _on_workers(jobs: list[_Job], executor: Executor) -> Generator[tuple[_Job, b
         raise OSError(message) from failure
     if failure:
         raise failure
+
+
+def _as_completed(futures: Iterable[Future[Any]]) -> Iterator[Future[Any]]:
+    """As `concurrent.futures.as_completed`, but a cancellation ends the wait."""
+    waiting = set(futures)
+    while waiting:
+        done, waiting = wait(waiting, _POLL_SECONDS, FIRST_COMPLETED)
+        yield from done
+        check_cancelled()
 
 
 def _write_outputs(benchmark: Benchmark, folder: Path) -> None:

@@ -13,6 +13,7 @@ DEFAULT_BUDGET = 200
 _PREPARING_PARTS = 2  # a scorer may spend half of the budget before the search
 _FINALIST_PARTS = 4  # and up to a quarter goes to finalists
 _CHECKING_PARTS = 2  # or up to half, if they must be checked against constraints
+_LOOKS_IF_CHECKED = 2  # for each view that is returned: its check, and one re-scoring
 _SPARES = 3  # finalists beyond those that are returned
 
 
@@ -78,7 +79,7 @@ class Budget:
         if not self.scorer.constraints:
             return looks
         # No view is returned unchecked, however small the budget.
-        checking = min(2 * returned + 1, total // _CHECKING_PARTS)
+        checking = min(_LOOKS_IF_CHECKED * returned + 1, total // _CHECKING_PARTS)
         return max(looks, checking, 1)
 
     def _for_rescoring(self, total: int, returned: int) -> int:

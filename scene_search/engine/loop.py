@@ -92,7 +92,7 @@ class Run:
         callbacks: Sequence[Callback] = (),
     ) -> None:
         if settings.target is None:
-            settings = replace(settings, target=problem.scorer.target)
+            settings = replace(settings, target=problem.scorer.default_target)
         self._problem = problem
         self._settings = settings
         self._log = log

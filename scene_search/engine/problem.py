@@ -18,7 +18,7 @@ from scene_search.geometry.space import PoseSpace
 from scene_search.protocols.coverage import TRUST
 from scene_search.protocols.record import Record
 from scene_search.protocols.scene import OpenScene, Renderer, open_scene
-from scene_search.protocols.scorer import PreparedScorer, ScorerLike, adapt, prepare
+from scene_search.protocols.scorer import PreparedScorer, ScorerLike, as_criterion, prepare
 from scene_search.protocols.survey import Survey
 from scene_search.protocols.verdict import Lead
 from scene_search.support.errors import InputError
@@ -83,7 +83,7 @@ class Problem:
         shape = {name: value for name, value in shape.items() if value is not None}
         grows = space is None
         if space is None:
-            space = _space_around(scene, {"size": adapt(scorer).size} | shape)
+            space = _space_around(scene, {"size": as_criterion(scorer).default_size} | shape)
         else:
             _check_unshaped(space, shape)
         poses = scene.cameras

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import weakref
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -42,6 +43,7 @@ class OpenScene:
         renderer: anything with `render`. It must not change while this is in use.
 
     Attributes:
+        renderer: as it was given.
         cameras: those of the capture; none by default.
         photo_cameras: those of `photo`, which may be larger; `cameras` by default.
         up: (3,) the world's up; None if it is to be estimated from the cameras.
@@ -60,9 +62,7 @@ class OpenScene:
         self.up: Array | None = self._optional("up", None)
         self.name: str | None = self._optional("name", None)
         self.notes: tuple[str, ...] = tuple(self._optional("notes", ()))
-        # A wrapper that passes attributes on to a scene renders something else, so gets its own.
-        memo = inspect.getattr_static(renderer, "memo", None)
-        self.memo = memo if isinstance(memo, Memo) else Memo()
+        self.memo = _own_memo(renderer) or Memo()
         self._cameras_id = digest(self.photo_cameras.arrays())
 
     @property
@@ -73,6 +73,9 @@ class OpenScene:
     @property
     def photos_id(self) -> str | None:
         """A digest of what `photo` gives, for the cache. Without one, each photo is hashed."""
+        sources = ["photo"] if self._optional("photo", None) else ["still", "render"]
+        if any(_overrides(self.renderer, source, "photos_id") for source in sources):
+            return None  # it names the photos of the scene that this one wraps or extends
         return self._optional("photos_id", None)
 
     @property
@@ -133,6 +136,28 @@ class OpenScene:
 def open_scene(renderer: Renderer) -> OpenScene:
     """Adapt a `renderer` to the full scene type. One that is already open is returned as it is."""
     return renderer if isinstance(renderer, OpenScene) else OpenScene(renderer)
+
+
+def _own_memo(renderer: Renderer) -> Memo | None:
+    """A renderer's memo, unless it is that of a scene which it wraps or was copied from."""
+    memo = inspect.getattr_static(renderer, "memo", None)
+    if not isinstance(memo, Memo):
+        return None
+    owner = memo.get("owner", lambda: weakref.ref(renderer))
+    return memo if owner() is renderer else None
+
+
+def _overrides(renderer: Renderer, method: str, member: str) -> bool:
+    """Whether a subclass or a wrapper defines `method`, and leaves `member` to what it extends."""
+    classes = type(renderer).__mro__
+    for kind in classes:
+        if member in vars(kind):
+            return False
+        if method in vars(kind):
+            inherited = any(member in vars(base) for base in classes)
+            passed_on = inspect.getattr_static(renderer, member, None) is None
+            return inherited or passed_on
+    return False
 
 
 def _as_views(cameras: Cameras, rendered: Views | Array) -> Views:

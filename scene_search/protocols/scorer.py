@@ -32,6 +32,9 @@ class Scorer(Protocol):
 
 ScorerLike = Scorer | Callable[[Array], Any]
 
+# The members that a sum works out from its innermost terms, and not from its parts as given.
+_FROM_TERMS = {"name", "explain", "marks", "settings", "leads", "goal"}
+
 
 class _Arithmetic:
     """Gives scorers `a + 0.5 * b - c`."""
@@ -85,8 +88,8 @@ class PreparedScorer(_Arithmetic):
     leads: tuple[Lead, ...] = ()
     looks: int = 0
     notes: tuple[str, ...] = ()
-    size: tuple[int, int] | None = None
-    target: float | None = None
+    default_size: tuple[int, int] | None = None
+    default_target: float | None = None
     passing: float | None = None
     constraints: tuple[PreparedScorer, ...] = ()
     goal: Goal = Goal()
@@ -96,12 +99,23 @@ class PreparedScorer(_Arithmetic):
     def __post_init__(self) -> None:
         object.__setattr__(self, "leads", tuple(self.leads))
         object.__setattr__(self, "notes", tuple(self.notes))
+        if not set(self.goal.subjects) <= set(range(len(self.leads))):
+            raise ValueError(
+                f"a goal's subjects must be places in the scorer's list of {len(self.leads)} "
+                f"leads; {self.name} gave {self.goal.subjects}"
+            )
 
     def __call__(self, views: Views) -> Array:
         return self.explain(views).scores
 
     def __repr__(self) -> str:
         return f"<scorer {self.name}>"
+
+    def with_changes(self, **changes: Any) -> PreparedScorer:
+        """Return a copy with other members. A sum that then differs from its terms hides them."""
+        if changes.keys() & _FROM_TERMS:
+            changes = {"terms": ()} | changes
+        return replace(self, **changes)
 
     def constraints_alone(self) -> PreparedScorer:
         """Return a scorer that only checks this one's constraints."""
@@ -126,16 +140,16 @@ class Criterion(_Arithmetic):
         leads: what `prepare` located. Every strategy starts from their cameras.
         looks: how many images `prepare` showed to a model. They count as evaluations.
         notes: sentences that qualify its scores. They go into the result and its report.
-        size: the (width, height) that a search delivers, unless it is given another.
-        target: the score at which a search stops, unless it is given another.
+        default_size: the (width, height) that a search delivers, unless it is given one.
+        default_target: the score at which a search stops, unless it is given one.
         passing: the least score that `Require` asks for, unless it is given a bound.
     """
 
     leads: Sequence[Lead] = ()
     looks = 0
     notes: Sequence[str] = ()
-    size: tuple[int, int] | None = None
-    target: float | None = None
+    default_size: tuple[int, int] | None = None
+    default_target: float | None = None
     passing: float | None = None
 
     @property
@@ -177,20 +191,23 @@ class Criterion(_Arithmetic):
     def as_prepared(self, **changes: Any) -> PreparedScorer:
         """Return this scorer as it stands, immutable, for `prepare` to return.
 
+        If that is given to another search, `prepare` makes it anew for that search's scene.
+
         Args:
             changes: members to replace, as in `self.as_prepared(leads=[lead], looks=8)`.
         """
+        prepares = type(self).prepare is not Criterion.prepare
         scorer = PreparedScorer(
             name=self.name,
             explain=self.explain,
             marks=self.marks,
-            prepare=self.prepare,
+            prepare=self.prepare if prepares else _ready,
             settings=self.settings,
             leads=tuple(self.leads),
             looks=self.looks,
             notes=tuple(self.notes),
-            size=self.size,
-            target=self.target,
+            default_size=self.default_size,
+            default_target=self.default_target,
             passing=self.passing,
         )
         scorer = replace(scorer, **changes)
@@ -216,6 +233,8 @@ class Function(Criterion):
         self.function = function
         self.batched = batched or isinstance(function, _Arithmetic)
         self._name = name
+        if isinstance(function, Criterion | PreparedScorer):
+            self.default_size = function.default_size
 
     @property
     def name(self) -> str:
@@ -235,6 +254,8 @@ class Function(Criterion):
         return adapt(self.function).marks(view) if isinstance(self.function, _Arithmetic) else []
 
     def prepare(self, survey: Survey) -> PreparedScorer:
+        if isinstance(self.function, _Arithmetic):
+            return self._renamed(prepare(self.function, survey))
         own_prepare = getattr(self.function, "prepare", None)
         returned = own_prepare(survey) if own_prepare else None
         if returned is None or returned is self.function:
@@ -243,14 +264,14 @@ class Function(Criterion):
 
     def as_prepared(self, **changes: Any) -> PreparedScorer:
         if isinstance(self.function, _Arithmetic):
-            return replace(self._renamed(adapt(self.function)), **changes)
+            return self._renamed(adapt(self.function)).with_changes(**changes)
         names = [name for name in ("leads", "looks", "notes") if hasattr(self.function, name)]
         declared = {name: getattr(self.function, name) for name in names}
         return super().as_prepared(**declared | changes)
 
     def _renamed(self, scorer: PreparedScorer) -> PreparedScorer:
-        if self._name:  # a sum that has been given a name is one part of any larger sum
-            scorer = replace(scorer, name=self._name, terms=())
+        if self._name:
+            scorer = scorer.with_changes(name=self._name)
         return replace(scorer, prepare=self.prepare)
 
 
@@ -263,6 +284,8 @@ class Combination(Criterion):
 
     def __init__(self, *parts: ScorerLike) -> None:
         self.parts = [as_criterion(part) for part in parts]
+        sizes = [part.default_size for part in self.parts if part.default_size]
+        self.default_size = next(iter(sizes), None)
 
     def combine(self, parts: Sequence[PreparedScorer]) -> PreparedScorer:
         """Make the whole from its `parts`, whether they have seen a scene or not."""
@@ -271,6 +294,14 @@ class Combination(Criterion):
     @property
     def name(self) -> str:
         return self.as_prepared().name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.as_prepared().settings)
+
+    @property
+    def constraints(self) -> Sequence[ScorerLike]:
+        return self.as_prepared().constraints
 
     def explain(self, views: Views) -> Verdict:
         return self.as_prepared().explain(views)
@@ -288,7 +319,7 @@ class Combination(Criterion):
     def as_prepared(self, **changes: Any) -> PreparedScorer:
         whole = self.combine([adapt(part) for part in self.parts])
         changes.setdefault("prepare", self.prepare)
-        return replace(whole, **changes)
+        return whole.with_changes(**changes)
 
 
 class Sum(Combination):
@@ -299,8 +330,16 @@ class Sum(Combination):
     """
 
     def __init__(self, terms: Sequence[tuple[float, ScorerLike]]) -> None:
-        super().__init__(*(scorer for _, scorer in terms))
-        self._weights = [weight for weight, _ in terms]
+        # Sums are kept flat, since `sum(scorers)` would otherwise nest as deep as it is long.
+        flat = list[tuple[float, ScorerLike]]()
+        for weight, scorer in terms:
+            if type(scorer) is Sum:
+                weights = [weight * inner for inner in scorer._weights]
+                flat += zip(weights, scorer.parts, strict=True)
+            else:
+                flat.append((weight, scorer))
+        super().__init__(*(scorer for _, scorer in flat))
+        self._weights: list[float] = [weight for weight, _ in flat]
 
     def combine(self, parts: Sequence[PreparedScorer]) -> PreparedScorer:
         weighted = list(zip(self._weights, parts, strict=True))
@@ -314,8 +353,8 @@ class Sum(Combination):
             leads=summing.leads(terms),
             looks=sum(part.looks for part in parts),
             notes=tuple(note for part in parts for note in part.notes),
-            size=next((part.size for part in parts if part.size), None),
-            target=summing.threshold(weighted, [part.target for part in parts]),
+            default_size=next((part.default_size for part in parts if part.default_size), None),
+            default_target=summing.threshold(weighted, [part.default_target for part in parts]),
             passing=summing.threshold(weighted, [part.passing for part in parts]),
             constraints=tuple(each for part in parts for each in part.constraints),
             goal=summing.goal(terms),
@@ -343,16 +382,25 @@ def prepare(scorer: ScorerLike, survey: Survey) -> PreparedScorer:
 
     If the scorer hands over to another that has no size, target or passing score, its own stand.
     """
-    before = adapt(scorer)
+    # Its other members may not make sense until it has been prepared, so it is not adapted yet.
+    before = scorer if isinstance(scorer, PreparedScorer) else as_criterion(scorer)
     returned = before.prepare(survey)
-    after = adapt(scorer if returned is None else returned)
+    after = adapt(before if returned is None else returned)
     return replace(
         after,
         prepare=before.prepare,
-        size=after.size or before.size,
-        target=before.target if after.target is None else after.target,
-        passing=before.passing if after.passing is None else after.passing,
+        default_size=after.default_size or before.default_size,
+        default_target=_first(after.default_target, before.default_target),
+        passing=_first(after.passing, before.passing),
     )
+
+
+def _first(preferred: float | None, other: float | None) -> float | None:
+    return other if preferred is None else preferred
+
+
+def _ready(survey: Survey) -> None:
+    """The `prepare` of a scorer that needs none."""
 
 
 def _opened_out(

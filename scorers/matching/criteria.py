@@ -48,8 +48,8 @@ class _Matching(Criterion):
             raise InputError(f"a tolerance must be 0 or more, not {tolerance}")
         self._name = name
         self._layers = layers
-        self.size = layers.shape[1], layers.shape[0]
-        self.target = self.passing = None if tolerance is None else -tolerance
+        self.default_size = layers.shape[1], layers.shape[0]
+        self.default_target = self.passing = None if tolerance is None else -tolerance
 
     @property
     def name(self) -> str:

@@ -25,6 +25,8 @@ _SEEDS = 200  # boxes that are lifted to spheres
 _RANKING_BOXES = 600  # boxes whose votes rank those spheres
 _RECOUNTED = 32  # spheres whose support is counted again at a time
 _WITNESSES = 5  # a candidate's strength is the mean over this many photos, or a quarter of them
+_PHOTOS_PER_WITNESS = 4  # a small capture has fewer witnesses,
+_LEAST_WITNESSES = 2  # down to this
 _EXPLAINED_FIT = 0.3  # a box that fits a kept sphere this well is removed
 _FULL_FIT = 0.5  # and one that fits this well gives it its whole score as evidence
 _SAME_PLACE = 0.7  # of the larger radius: nearer spheres are one, if their sizes are alike too
@@ -85,7 +87,7 @@ def locate(survey: Survey, index: Index, scores: Sequence[Array], count: int) ->
     sightings = Sightings(index, scores)
     seeds = _lifted(sightings, survey)
     unexplained = sightings.scores.copy()
-    witnesses = min(_WITNESSES, max(len(scores) // 4, 2))
+    witnesses = min(_WITNESSES, max(len(scores) // _PHOTOS_PER_WITNESS, _LEAST_WITNESSES))
     least_voting = np.sort(unexplained, axis=None)[-_RANKING_BOXES:][0]
     votes = np.where(unexplained >= least_voting, np.square(unexplained), 0)
     support = sightings.support(seeds, votes)

@@ -80,7 +80,7 @@ class Object(Criterion):
         self.like, self._liked_place = _read_like(like)
         if self.like is not None and isinstance(like, str | Path):
             height, width = self.like.shape
-            self.size = width, height
+            self.default_size = width, height
         stated = {"fill": fill, "place": place}
         self._ordered: dict[str, Any] = {k: v for k, v in stated.items() if v is not None}
         self._framing = Framing(**self._ordered)

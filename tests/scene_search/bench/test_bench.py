@@ -3,14 +3,16 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import Executor, Future
 from functools import partial
 from pathlib import Path
+from threading import Timer
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from scene_search import EGPS, GRS, InputError, Recipe, search
+from scene_search import EGPS, GRS, Cancelled, InputError, Monitor, Recipe, search
 from scene_search.bench import Task, bench, quick, runner
 from scene_search.synthetic import Fair
 
@@ -86,6 +88,23 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(serial, tmp_path
         shared = bench(TASKS, strategies, executor=client.get_executor(pure=False), **SMALL)
     assert (tmp_path / "killed").exists()
     assert np.array_equal(shared.figures["score"], serial[0].figures["score"])
+
+
+def test_cancelling_ends_the_wait_for_workers_and_withdraws_their_runs():
+    futures = []
+
+    class Busy(Executor):
+        def submit(self, *job):
+            futures.append(Future())
+            return futures[-1]
+
+    def cancel_soon(step):
+        Timer(0.2, monitor.cancel).start()
+
+    monitor = Monitor(cancel_soon)
+    with monitor.watching(), pytest.raises(Cancelled):
+        bench(TASKS, ["grs"], executor=Busy(), **SMALL)
+    assert [future.cancelled() for future in futures] == [True] * 4
 
 
 def test_the_quick_suite_needs_no_torch():

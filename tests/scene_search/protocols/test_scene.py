@@ -1,3 +1,4 @@
+import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -99,3 +100,30 @@ def test_a_cancelled_measuring_leaves_nothing_half_made(fresh):
     with pytest.raises(Cancelled), monitor.watching():
         OpenScene(fresh).coverage(fresh.cameras)
     assert measurings(lambda: OpenScene(fresh).coverage(fresh.cameras)) == 1
+
+
+def test_a_copy_of_a_scene_does_not_share_its_work(fresh):
+    assert OpenScene(fresh).memo is fresh.memo
+    assert OpenScene(copy.copy(fresh)).memo is not fresh.memo
+
+
+def test_a_scene_that_shows_other_photos_does_not_take_over_their_id():
+    class Rendered:
+        photos_id = "red"
+
+        def render(self, cameras): ...
+
+    class Tinted(Rendered):
+        def render(self, cameras): ...
+
+    class Stored:
+        def __init__(self):
+            self.photos_id = "stored"
+
+        def render(self, cameras): ...
+
+        def photo(self, index): ...
+
+    assert OpenScene(Rendered()).photos_id == "red"
+    assert OpenScene(Tinted()).photos_id is OpenScene(Passing(Rendered())).photos_id is None
+    assert OpenScene(Stored()).photos_id == OpenScene(Passing(Stored())).photos_id == "stored"

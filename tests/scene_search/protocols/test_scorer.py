@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from scene_search import Criterion, Evaluator, Lead, Mark, Survey, Views, search
+from scene_search import Criterion, Evaluator, Goal, Lead, Mark, Survey, Views, search
 from scene_search.protocols.scorer import Function, adapt, prepare
 from scorers import Blend, Require
 
@@ -71,8 +71,8 @@ def test_anything_but_one_number_a_view_is_an_error(views, scorer):
 class Eastward(Criterion):
     """A user's own scorer, with every ability."""
 
-    size = (40, 20)
-    target = 2.5
+    default_size = (40, 20)
+    default_target = 2.5
     passing = 1.0
 
     def __call__(self, views):
@@ -102,9 +102,9 @@ WRAPPERS = {
 
 @pytest.mark.parametrize(("wrap", "scale"), WRAPPERS.values(), ids=WRAPPERS)
 def test_a_wrapped_scorer_keeps_all_its_abilities(compass, views, wrap, scale):
-    assert adapt(wrap(Eastward())).size == (40, 20)
+    assert adapt(wrap(Eastward())).default_size == (40, 20)
     prepared = prepare(wrap(Eastward()), Survey.of(compass))
-    assert (prepared.target, prepared.passing) == pytest.approx((2.5 * scale, scale))
+    assert (prepared.default_target, prepared.passing) == pytest.approx((2.5 * scale, scale))
     assert (len(prepared.leads), prepared.looks) == (1, 3)
     assert prepared.notes == ("It saw 12 starting views.",)
     assert [mark.label for mark in prepared.marks(views[0])] == ["east"]
@@ -114,8 +114,8 @@ def test_a_wrapped_scorer_keeps_all_its_abilities(compass, views, wrap, scale):
 def test_an_unwanted_scorer_gives_no_leads_and_a_sum_of_two_no_target(compass):
     survey = Survey.of(compass)
     avoided = prepare(np.std - Eastward(), survey)
-    assert (avoided.leads, avoided.looks, avoided.target) == ((), 3, None)
-    assert prepare(Eastward() + Eastward(), survey).target is None
+    assert (avoided.leads, avoided.looks, avoided.default_target) == ((), 3, None)
+    assert prepare(Eastward() + Eastward(), survey).default_target is None
 
 
 def test_a_users_own_prepare_steers_the_search_and_is_left_as_it_was(compass):
@@ -169,3 +169,53 @@ def test_combinations_can_be_sent_to_another_process(views):
     verdict = scorer.explain(views)
     assert verdict.scores == pytest.approx([0.2, 0.4, 0.8])
     assert verdict.shortfall == pytest.approx([0.05, 0, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("wrap", [lambda scorer: scorer, Blend, lambda s: np.std + Require(s, -9)])
+def test_a_users_attributes_are_their_own_and_need_not_exist_before_prepare(compass, wrap):
+    class Near(Criterion):
+        target = np.zeros(3)
+        size = 5
+
+        @property
+        def leads(self):
+            return [Lead(self.target, 1.0, 1.0, self.start)]
+
+        def prepare(self, survey):
+            ready = copy.copy(self)
+            ready.start = survey.starts[0]
+            return ready
+
+        def __call__(self, views):
+            return -np.linalg.norm(views.cameras.positions - self.target, axis=1)
+
+    result = search(compass, wrap(Near()), budget=24)
+    assert (result.stopped, len(result.scorer.leads), result.space.size) == ("budget", 1, (16, 12))
+
+
+def test_changes_to_a_prepared_scorer_survive_a_search_and_a_larger_sum(compass, views):
+    class Plain(Criterion):
+        def __call__(self, views):
+            return np.zeros(len(views))
+
+    changes = {"name": "mine", "explain": Function(lambda image: 7).explain}
+    result = search(compass, Plain().as_prepared(**changes), budget=8)
+    assert (result.scorer.name, result.best[0].score) == ("mine", 7)
+    doubled = 2 * (Plain() + np.std).as_prepared(**changes)
+    assert (doubled.name, doubled(views)[0]) == ("2 * mine", 14)
+
+
+def test_a_combination_shows_its_constraints_and_settings_before_it_is_prepared():
+    scorer = Function(np.std) + Require(np.mean, 0.5)
+    assert [constraint.name for constraint in scorer.constraints] == ["require(mean >= 0.5)"]
+    assert scorer.settings["std"] == {"function": "numpy:std"}
+
+
+def test_a_sum_may_be_longer_than_the_stack_is_deep(compass):
+    scorer = sum(Function(lambda views: np.ones(len(views)), batched=True) for _ in range(1200))
+    assert search(compass, scorer, budget=1, starts=1).best[0].score == 1200
+
+
+def test_a_goal_must_name_leads_that_exist():
+    with pytest.raises(ValueError, match=r"list of 0 leads; Eastward gave \(0,\)"):
+        Eastward().as_prepared(goal=Goal(subjects=(0,)))
