@@ -26,7 +26,8 @@ DIRECTION = 4  # of unit length
 TARGET = 8  # the pixel's premultiplied colour, and its alpha
 SUBJECT = 12  # the distance from the camera to its subject
 PIXEL_ANGLE = 13  # radians that a pixel spans
-TILE = 15  # its row of `Rays.feedback`; the column before holds its photo's number
+PHOTO = 14
+TILE = 15  # its row of `Rays.feedback`
 
 # Chosen by hand.
 _TILE_SIDE = 16  # of the squares of pixels whose error is tracked; larger ones focus less sharply
