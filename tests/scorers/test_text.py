@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from scene_search import Cameras, InputError, Views, search
 from scene_search.support.devices import fast_dtype
 from scorers import Text, by_name
+from scorers.models import hub
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -40,7 +41,8 @@ def test_a_subject_at_the_edge_of_a_wide_frame_counts(red):
 
 def test_scores_match_plain_open_clip_in_any_batch(red, fair):
     views = views_of(fair.render(fair.cameras[:2].resized((224, 224))).to_uint8())
-    model, _, prepare = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
+    weights = f"{hub.source('timm/vit_base_patch32_clip_224.openai')}/open_clip_model.safetensors"
+    model, _, prepare = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", weights)
     with torch.no_grad():
         pixels = torch.stack([prepare(Image.fromarray(image)) for image in views.to_uint8()])
         images, texts, _ = model.eval()(pixels, open_clip.tokenize([red.prompt]))
