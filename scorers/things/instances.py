@@ -16,8 +16,6 @@ _WHOLE_STRENGTH = 1.5  # times the part's, which the detector must give the whol
 _FURTHER_MARGINS = (1, 3)  # above the least, between which the bar for a further instance lies
 _BEHIND_FIRST = 1.5  # how much less sure than the first a further instance may be
 _PEER_MARGIN = 7  # below the least, for one in a crowd that is like a proven one
-_PEER_STRENGTH = 0.65  # of the proven one's, at the least
-_PEER_SIZES = (0.6, 1.6)  # times its radius
 
 
 def instances(judged: Sequence[Judgement], confidence: float, *, crowd: bool) -> list[Judgement]:
@@ -35,7 +33,8 @@ def instances(judged: Sequence[Judgement], confidence: float, *, crowd: bool) ->
         if not chosen:
             bar = least
         elif crowd:
-            bar = least - _PEER_MARGIN if _are_peers(judgement, chosen[0]) else least
+            alike = judgement.candidate.resembles(chosen[0].candidate)
+            bar = least - _PEER_MARGIN if alike else least
         else:
             low, high = _FURTHER_MARGINS
             bar = np.clip(judged[0].odds - _BEHIND_FIRST, least + low, least + high)
@@ -69,10 +68,3 @@ def _likelier_parts(whole: Judgement, judged: Sequence[Judgement]) -> int:
 def _holds(whole: Judgement, part: Judgement) -> bool:
     larger = whole.candidate.radius > part.candidate.radius
     return larger and whole.candidate.overlaps(part.candidate)
-
-
-def _are_peers(one: Judgement, proven: Judgement) -> bool:
-    """Whether the detector rates a candidate like a proven one, and their sizes are alike."""
-    strong = one.candidate.strength > _PEER_STRENGTH * proven.candidate.strength
-    smallest, largest = _PEER_SIZES
-    return strong and smallest < one.candidate.radius / proven.candidate.radius < largest

@@ -33,6 +33,8 @@ _SAME_PLACE = 0.7  # of the larger radius: nearer spheres are one, if their size
 _SAME_SIZE = 2.2
 _PEER_SIZE = 0.75  # of the larger radius: above it, two candidates are not a whole and a part
 _PEER_REACH = 0.9  # and they are one thing only if their centres are within this much of it
+_ALIKE_STRENGTH = 0.65  # of another candidate's, at the least, for one that resembles it
+_ALIKE_SIZES = (0.6, 1.6)  # times its radius
 
 _PROBE_SIDE = 8  # pixels, of the depth renders
 _LIFT_PROBE = 0.6  # the share of a box that is probed for its depth
@@ -73,6 +75,12 @@ class Candidate:
         smaller, larger = sorted([self.radius, other.radius])
         reach = _PEER_REACH * larger if smaller > _PEER_SIZE * larger else larger + smaller
         return bool(np.linalg.norm(self.centre - other.centre) < reach)
+
+    def resembles(self, other: Candidate) -> bool:
+        """Tell whether the detector rates this nearly as high as an `other` of much its size."""
+        strong = self.strength > _ALIKE_STRENGTH * other.strength
+        smallest, largest = _ALIKE_SIZES
+        return strong and smallest < self.radius / other.radius < largest
 
 
 def locate(survey: Survey, index: Index, scores: Sequence[Array], count: int) -> list[Candidate]:

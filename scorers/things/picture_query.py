@@ -91,7 +91,9 @@ class PictureQuery:
         best = max(each.max() for each in similarities)
         return [np.exp((each - best) / _TEMPERATURE) for each in similarities]
 
-    def verify(self, candidates: list[Candidate], close_ups: CloseUps) -> list[Judgement]:
+    def verify(
+        self, candidates: list[Candidate], close_ups: CloseUps, *, crowd: bool
+    ) -> list[Judgement]:
         suspects = [_Suspect(each, close_ups.witnesses(each)) for each in candidates]
         suspects = [suspect for suspect in suspects if len(suspect.witnesses)]
         for suspect in suspects:

@@ -30,10 +30,13 @@ class Query(Protocol):
     def propose(self, index: Index) -> list[Array]:
         """Score (B,) from 0 to 1 the boxes of each photo in an `index`."""
 
-    def verify(self, candidates: list[Candidate], close_ups: CloseUps) -> list[Judgement]:
+    def verify(
+        self, candidates: list[Candidate], close_ups: CloseUps, *, crowd: bool
+    ) -> list[Judgement]:
         """Judge candidates by close-ups of them, and return the likeliest first.
 
         Args:
             candidates: the strongest first.
             close_ups: cuts them, and says how many more are allowed.
+            crowd: whether every instance is wanted, and not just the best few.
         """

@@ -164,7 +164,7 @@ class Object(Criterion):
         count = self._candidate_count
         candidates = locate(survey, index, query.propose(index), count + _UNVERIFIED_CANDIDATES)
         close_ups = CloseUps(survey, index)
-        judged = query.verify(candidates[:count], close_ups)
+        judged = query.verify(candidates[:count], close_ups, crowd=crowd)
         chosen = instances(judged, self.confidence, crowd=crowd)
 
         if self.like is None:

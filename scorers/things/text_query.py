@@ -40,7 +40,7 @@ _TEXT_BATCH = 16
 _MARGIN = 1.15  # of a close-up, in diameters of the candidate
 _SECOND_LOOKS = 3  # candidates that get more close-ups, or a third of them if that is more
 _MOST_CLOSE_UPS = 3  # of one candidate
-_HOPELESS_ODDS = -5  # below which a candidate gets no more
+_HOPELESS_ODDS = -5  # below which a candidate gets no more, unless it is one of a crowd
 
 # The terms of a candidate's log odds. They were set by hand on those captures and never fitted,
 # so a confidence orders answers but is not a probability. Logits are SigLIP's.
@@ -98,17 +98,17 @@ class TextQuery:
         logits = [boxes.logits(self._detector_queries).max(axis=1) for boxes in index.boxes]
         return [special.expit(each) for each in logits]
 
-    def verify(self, candidates: list[Candidate], close_ups: CloseUps) -> list[Judgement]:
+    def verify(
+        self, candidates: list[Candidate], close_ups: CloseUps, *, crowd: bool
+    ) -> list[Judgement]:
         witnesses = {candidate: close_ups.witnesses(candidate) for candidate in candidates}
         embeddings = {each: list[Array]() for each in candidates if len(witnesses[each])}
         self._look([(each, witnesses[each][0]) for each in embeddings], close_ups, embeddings)
 
-        likeliest = self._judged(embeddings)[: max(_SECOND_LOOKS, len(embeddings) // 3)]
         further = [
-            (judgement.candidate, photo)
-            for judgement in likeliest
-            if judgement.odds > _HOPELESS_ODDS
-            for photo in witnesses[judgement.candidate][1:_MOST_CLOSE_UPS]
+            (candidate, photo)
+            for candidate in _worth_another_look(self._judged(embeddings), crowd)
+            for photo in witnesses[candidate][1:_MOST_CLOSE_UPS]
         ]
         self._look(further, close_ups, embeddings)
         return self._judged(embeddings)
@@ -152,6 +152,19 @@ class TextQuery:
         if len(embeddings) == 1:
             odds -= _ONE_LOOK_LOSS
         return float(odds)
+
+
+def _worth_another_look(judged: list[Judgement], crowd: bool) -> list[Candidate]:
+    """The likeliest of `judged` and, in a crowd, the hopeless ones that resemble the first.
+
+    One close-up can be misread, as when something eye-catching stands beside the thing.
+    """
+    likeliest = judged[: max(_SECOND_LOOKS, len(judged) // 3)]
+    hopeful = [each.candidate for each in likeliest if each.odds > _HOPELESS_ODDS]
+    if not (crowd and hopeful):
+        return hopeful
+    hopeless = [each.candidate for each in judged if each.odds <= _HOPELESS_ODDS]
+    return hopeful + [candidate for candidate in hopeless if candidate.resembles(hopeful[0])]
 
 
 def _vocabulary(siglip: Siglip) -> Array:
