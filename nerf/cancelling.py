@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
-from typing import TypeVar
 
 from scene_search.support.progress import check_cancelled
 from scene_search.support.threads import parallel
 
-Item = TypeVar("Item")
-Out = TypeVar("Out")
 
-
-def cancellable_parallel(job: Callable[[Item], Out], items: Iterable[Item]) -> list[Out]:
+def cancellable_parallel[Item, Out](job: Callable[[Item], Out], items: Iterable[Item]) -> list[Out]:
     """Do as `parallel` does, but raise Cancelled before the next item once the caller is cancelled.
 
     Args:

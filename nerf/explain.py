@@ -1,7 +1,5 @@
 """Pictures that explain how a scene renders. Each is a matplotlib Figure: call `savefig`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

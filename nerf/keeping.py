@@ -1,7 +1,5 @@
 """Keeping a training on disk as it goes, so that no kill and no full disk throws it away."""
 
-from __future__ import annotations
-
 import itertools
 import tempfile
 import warnings

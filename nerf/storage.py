@@ -1,7 +1,5 @@
 """The scene file: safetensors, with a JSON header of its own. See docs/formats.md."""
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Iterator

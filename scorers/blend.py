@@ -1,7 +1,5 @@
 """Adding up criteria whose scales are unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Criteria on depth alone. They need no model."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Scorers by name, as the command line gives them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import PureWindowsPath

@@ -1,7 +1,5 @@
 """Hard constraints."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

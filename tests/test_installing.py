@@ -11,10 +11,10 @@ from packaging.requirements import Requirement
 @pytest.mark.parametrize(
     ("python", "platform", "machine", "wanted"),
     [
-        ("3.11", "linux", "x86_64", True),
+        ("3.14", "linux", "x86_64", True),
         ("3.14", "darwin", "arm64", True),
-        ("3.12", "win32", "AMD64", True),
-        ("3.11", "linux", "aarch64", False),
+        ("3.14", "win32", "AMD64", True),
+        ("3.14", "linux", "aarch64", False),
         ("3.15", "linux", "x86_64", False),
     ],
 )

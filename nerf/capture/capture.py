@@ -1,7 +1,5 @@
 """The capture type that every reader returns."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """COLMAP captures: finding a folder's models, and pairing the best with its photos."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Collection
 from pathlib import Path

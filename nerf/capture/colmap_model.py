@@ -1,7 +1,5 @@
 """The `cameras` and `images` files of a COLMAP model, text or binary."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

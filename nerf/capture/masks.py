@@ -1,7 +1,5 @@
 """Finding the masks that lie beside photos."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Sequence

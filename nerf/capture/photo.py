@@ -1,7 +1,5 @@
 """One photo on disk, and its decoding into pixels with their alpha and mask."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Writing a capture as a folder that nerfstudio and instant-ngp can train on."""
 
-from __future__ import annotations
-
 import json
 import math
 import warnings

@@ -1,7 +1,5 @@
 """Sampling any radiance function into an octree."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np

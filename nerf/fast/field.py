@@ -1,7 +1,5 @@
 """An octree as a scene's field."""
 
-from __future__ import annotations
-
 from nerf.fast import growth, schedule
 from nerf.fast.octree import Octree
 from nerf.fast.packing import pack, unpack

@@ -1,7 +1,5 @@
 """Where the octree has leaves: the first tree, and how training reshapes it."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist

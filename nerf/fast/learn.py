@@ -6,8 +6,6 @@ optimiser is Adagrad with slow forgetting. Its sums of squares live in spare lan
 vertices, so they are interpolated and updated by the same instructions as everything else.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

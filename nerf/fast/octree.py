@@ -4,8 +4,6 @@ The leaves' keys, in depth-first order, are all that is stored of its shape. The
 kernels follow, which `tables` describes, are rebuilt from them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

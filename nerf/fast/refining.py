@@ -1,7 +1,5 @@
 """Carrying a field over to an octree with other leaves."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How the `fast` field is trained: sweeps of learning, with the tree reshaped between them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """How long training may run, with its progress bar and its response to being stopped."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The private coordinate frame in which fields are trained, derived from the capture alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Training rays: every photo's pixels in one table, drawn where the error is."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

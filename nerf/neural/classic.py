@@ -1,7 +1,5 @@
 """The original NeRF (Mildenhall et al., 2020)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """A torch model as a scene's field: the one trainer and renderer that all of them share."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Callable, Iterator

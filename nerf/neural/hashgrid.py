@@ -1,7 +1,5 @@
 """The multiresolution hash encoding of Instant-NGP (Müller et al., 2022)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

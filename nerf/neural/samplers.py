@@ -1,7 +1,5 @@
 """The two ways of placing samples along rays: hierarchically, and through an occupancy grid."""
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -5,8 +5,6 @@ and density (M,). The inner half of that cube holds the subject undistorted, and
 space is contracted into the outer half.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

@@ -1,7 +1,5 @@
 """A COLMAP model and a video's frames, as the cache keeps them."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 from collections.abc import Sequence
@@ -45,7 +43,7 @@ def migrate(files: Sequence[Path], folder: Path) -> bool:
         _check_readable(old_entry)
         shutil.copytree(old_entry, folder, copy_function=shutil.copyfile)
         folder.chmod(0o700)
-    except (InputError, OSError):
+    except InputError, OSError:
         shutil.rmtree(folder, ignore_errors=True)
         return False
     shutil.rmtree(old_entry, ignore_errors=True)

@@ -1,7 +1,5 @@
 """From bare photos or a video to a capture. The poses are found once, and kept in the cache."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Running `solver.py` in a process of its own, since pycolmap can crash one that has torch."""
 
-from __future__ import annotations
-
 import json
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """A video's sharp, spread-out frames, upright and in 8-bit sRGB."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from pathlib import Path

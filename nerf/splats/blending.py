@@ -1,7 +1,5 @@
 """Blending sorted splats into a band of a picture, eight pixels at a time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The photos' cameras that come with splats: finding, reading and checking them."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 

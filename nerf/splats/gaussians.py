@@ -1,7 +1,5 @@
 """Gaussians as every reader returns them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

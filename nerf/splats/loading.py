@@ -1,7 +1,5 @@
 """Opening a splat file of any format, with the cameras that came with it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Splats in PLY files: Inria's layout, and PlayCanvas's compressed one."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Projecting Gaussians into a view, as the 2D splats that `blending` draws."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

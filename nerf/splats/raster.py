@@ -1,7 +1,5 @@
 """Drawing Gaussians: cull by chunk, project, sort by depth, and blend in bands."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple

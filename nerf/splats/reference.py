@@ -3,8 +3,6 @@
 It shares no code with the rasteriser, and states gsplat's defaults again for itself.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Gaussians as a scene."""
 
-from __future__ import annotations
-
 import warnings
 from functools import cached_property
 

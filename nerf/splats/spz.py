@@ -4,16 +4,15 @@ After a header, each attribute of all the Gaussians is stored in turn, quantised
 version 3 the whole file is gzipped. From version 4 each attribute is a Zstandard stream.
 """
 
-from __future__ import annotations
-
 import gzip
+import io
 import struct
 import zlib
+from compression import zstd
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import zstandard
 from numpy import float32
 
 from nerf.splats.gaussians import (
@@ -67,7 +66,7 @@ def read_spz(path: Path) -> Gaussians:
             zipped = file.read(2) == _GZIP_MAGIC
             file.seek(0)
             return _read(gzip.GzipFile(fileobj=file) if zipped else file)
-    except (zlib.error, zstandard.ZstdError) as error:
+    except (zlib.error, zstd.ZstdError) as error:
         raise InputError(f"it is damaged ({error})") from error
 
 
@@ -130,12 +129,12 @@ def _read_streams(
             f"its streams do not match its header: they hold {stated} bytes, "
             f"not {list(sizes.values())}"
         )
-    decompressor = zstandard.ZstdDecompressor()
     data = {}
     for name, (compressed, size) in zip(sizes, table, strict=True):
         if compressed > 2 * size + 1024:
             raise InputError(f"its {name} claim {compressed:,} compressed bytes for only {size:,}")
-        data[name] = _take(decompressor.stream_reader(_take(file, compressed)), size)
+        stream = io.BytesIO(_take(file, compressed))
+        data[name] = _take(zstd.ZstdFile(stream), size)
     return data, extensions
 
 

@@ -1,7 +1,5 @@
 """Guessing which way is up among splats, when nothing states it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

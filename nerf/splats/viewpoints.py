@@ -1,7 +1,5 @@
 """Where to stand among splats that come with no cameras."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nerf.splats.raster import Rasteriser

@@ -1,7 +1,5 @@
 """The training photos as a scene keeps them: compressed, and without their metadata."""
 
-from __future__ import annotations
-
 import io
 import math
 from dataclasses import dataclass

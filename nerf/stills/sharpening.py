@@ -1,7 +1,5 @@
 """Photo-sharp stills: the best few photos, warped into a view through the field's depth."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

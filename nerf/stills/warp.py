@@ -1,7 +1,5 @@
 """The kernel that looks up a view's pixels in several photos and blends what it finds."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 Each criterion takes N views and returns (N,) scores. The constants were chosen by hand.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

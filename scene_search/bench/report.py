@@ -1,7 +1,5 @@
 """A bench as a tidy CSV file, and as one self-contained page."""
 
-from __future__ import annotations
-
 import base64
 import csv
 import io

@@ -1,7 +1,5 @@
 """Running a bench, here or on an executor's workers."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """One strategy's run on one task, as a worker does it."""
 
-from __future__ import annotations
-
 import base64
 import io
 import json

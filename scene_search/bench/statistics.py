@@ -1,7 +1,5 @@
 """The intervals and tests by which the bench compares strategies."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

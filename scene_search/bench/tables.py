@@ -1,7 +1,5 @@
 """What a bench's runs add up to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -240,7 +238,7 @@ def _markdown(tables: dict[str, Table]) -> str:
         cells = [[_escaped(cell) for cell in row] for row in (table.head, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
-        lines = [f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in cells]
+        lines = [f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |\n" for row in cells]
         sections.append(f"## {_escaped(title)}\n\n{''.join(lines)}")
     return "\n".join(sections)
 

@@ -1,7 +1,5 @@
 """The `bench` command: its suites and its workers."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import threading

@@ -1,7 +1,5 @@
 """The demo: generate a scene, photograph it, train on the photos, and look for Waldo."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import sys

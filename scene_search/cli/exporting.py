@@ -1,7 +1,5 @@
 """The `tour` and `export` commands, which start from a result."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What several commands do with their arguments."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Any

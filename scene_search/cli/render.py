@@ -1,7 +1,5 @@
 """The `render` command."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The `search` and `find` commands. Each logs into its result folder as it goes."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

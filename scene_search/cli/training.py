@@ -1,7 +1,5 @@
 """The `train` and `pose` commands."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

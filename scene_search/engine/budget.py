@@ -1,7 +1,5 @@
 """How a search's evaluations are shared between preparing, the strategy and the finalists."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """The one evaluation step: cameras in, records out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from numbers import Integral
 

@@ -1,7 +1,5 @@
 """Telling views apart, and re-scoring one so that a lucky spike cannot win."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The end of a search: spending its last evaluations on the views that it may return."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -202,7 +200,7 @@ class _Jury:
     def _check(self, record: Record, delivered: Cameras) -> list[Record]:
         try:
             (check,) = self._score_stills(self._checker, record, delivered)
-        except (ValueError, RuntimeError):  # NumPy's and torch's, for an unexpected shape
+        except ValueError, RuntimeError:  # NumPy's and torch's, for an unexpected shape
             (check,) = self._score_stills(self._checker, record, record.camera)
             self._notes.append(_ONE_SIZE)
         return [replace(check, score=np.nan)]

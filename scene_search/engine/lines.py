@@ -1,7 +1,5 @@
 """The lines of a search's log: one of settings, then one for each record. See docs/formats.md."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -55,7 +53,7 @@ def differ(kept: Any, now: Any) -> bool:
     if isinstance(kept, dict) and isinstance(now, dict):
         return any(differ(kept[key], now[key]) for key in kept.keys() & now.keys())
     if isinstance(kept, list) and isinstance(now, list):
-        return len(kept) != len(now) or any(map(differ, kept, now))
+        return len(kept) != len(now) or any(map(differ, kept, now, strict=True))
     if isinstance(kept, float) and isinstance(now, float):
         return not math.isclose(kept, now, rel_tol=_LAST_DIGITS, abs_tol=_LAST_DIGITS)
     return bool(kept != now)

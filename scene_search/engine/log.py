@@ -1,7 +1,5 @@
 """The append-only log of a search. Resuming is replaying it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

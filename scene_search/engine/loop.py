@@ -1,7 +1,5 @@
 """The loop: ask a strategy, evaluate its cameras, tell it the scores, until a limit is met."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

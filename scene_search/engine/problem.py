@@ -1,7 +1,5 @@
 """A scene and a scorer, made ready once for any number of strategies."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field

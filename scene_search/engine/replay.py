@@ -1,7 +1,5 @@
 """Replaying a search's log. A few of its records are worked out again, as a check."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

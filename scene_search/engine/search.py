@@ -1,7 +1,5 @@
 """`search`: the one call that joins a scene, a scorer and a strategy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import nullcontext

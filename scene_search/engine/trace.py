@@ -1,7 +1,5 @@
 """Every evaluation of a search, what they add up to, and how they compare with the photos."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Working in other processes: things that a worker builds for itself, and scenes rendered there."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A batch of cameras: the one camera type that every part of the toolkit exchanges."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

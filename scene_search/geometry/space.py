@@ -4,8 +4,6 @@ A camera has three forms here: a `Cameras` batch; its *values*, one for each ran
 degrees and the logarithm of zoom; and its *point*, which is those values scaled to the unit box.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

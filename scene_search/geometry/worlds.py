@@ -1,7 +1,5 @@
 """Where other tools put a capture's world when they train on it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Slow work, kept in the user's cache folder. It is private and capped, and any of it may go."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import os

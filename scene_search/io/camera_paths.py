@@ -1,7 +1,5 @@
 """Reading the camera paths that nerfstudio and instant-ngp save, back into a capture's world."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from typing import Any

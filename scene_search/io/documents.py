@@ -1,7 +1,5 @@
 """Reading JSON files, and making data fit to be written as one."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Cameras that are ready to go to another tool. `writers` has the formats."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Opening a user's image file."""
 
-from __future__ import annotations
-
 import io
 import traceback
 from collections.abc import Iterator

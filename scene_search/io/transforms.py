@@ -1,7 +1,5 @@
 """Cameras to and from `transforms.json`, in the Blender, instant-ngp and nerfstudio dialects."""
 
-from __future__ import annotations
-
 import math
 import re
 import warnings

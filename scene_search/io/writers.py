@@ -3,8 +3,6 @@
 To add a format, write its function and list it in `WRITERS`, at the end of this file.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import warnings

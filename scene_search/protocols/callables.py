@@ -1,9 +1,8 @@
 """Calling a user's function as a scorer: what to give it, and how to read what it returns."""
 
-from __future__ import annotations
-
 import inspect
-from collections.abc import Callable
+from annotationlib import Format
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,11 @@ from scene_search.geometry.cameras import Array
 from scene_search.protocols.views import Views
 
 
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Return a `function`'s parameters, even if it imports their types only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+
+
 def takes_batch(function: Callable[[Any], Any]) -> bool:
     """Tell whether a `function` wants Views, and not one image at a time.
 
@@ -20,9 +24,8 @@ def takes_batch(function: Callable[[Any], Any]) -> bool:
     `image` or `img` does not. Otherwise functions get each image, and objects the batch.
     """
     try:
-        signature = inspect.signature(getattr(function, "forward", function))
-        first = next(iter(signature.parameters.values()))
-    except (ValueError, StopIteration):  # some built-in functions have no signature
+        first = next(iter(parameters_of(getattr(function, "forward", function)).values()))
+    except ValueError, StopIteration:  # some built-in functions have no signature
         pass
     else:
         if first.name == "views" or "Views" in str(first.annotation):

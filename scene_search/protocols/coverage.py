@@ -6,8 +6,6 @@ backs of things earn none, and count three times over. Around a lone object, emp
 out, so long as the view shows a fair part of the object. A view of nothing has no coverage.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

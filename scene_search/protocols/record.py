@@ -1,7 +1,5 @@
 """Records: what came of each camera. They hold no images, so a long search stays small."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal

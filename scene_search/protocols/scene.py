@@ -1,7 +1,5 @@
 """The Renderer and Scene protocols, and the one full scene type that any renderer is adapted to."""
 
-from __future__ import annotations
-
 import inspect
 import weakref
 from dataclasses import replace

@@ -5,8 +5,6 @@ that wraps others works on their PreparedScorers, so whatever it leaves alone ca
 These types share a file because arithmetic on any of them gives a `Sum`, which holds any of them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The Strategy protocol, its candidates, and an optional base class that does the bookkeeping."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol

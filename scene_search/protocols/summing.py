@@ -4,8 +4,6 @@ A term with a positive weight is wanted. Only those give the sum leads, evidence
 a search should not start from a thing that it is told to avoid.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol

@@ -1,7 +1,5 @@
 """What a scorer may look at before a search."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from scene_search.geometry.cameras import Cameras

@@ -1,7 +1,5 @@
 """What a scorer can say beyond a number: verdicts on views, marks, leads, and a search's goal."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Views: the pictures that a renderer returns and a scorer reads."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

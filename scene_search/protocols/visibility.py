@@ -1,7 +1,5 @@
 """Which surfaces each photo saw, from a small depth map of each. It is made once for a scene."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

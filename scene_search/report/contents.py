@@ -1,7 +1,5 @@
 """What a result folder and its page show. Whoever chose the views fills it in."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

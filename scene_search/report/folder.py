@@ -1,7 +1,5 @@
 """A result as a folder of files. See docs/formats.md."""
 
-from __future__ import annotations
-
 import json
 import platform
 import sys

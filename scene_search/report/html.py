@@ -1,7 +1,5 @@
 """The parts of a self-contained HTML page. Every text that they take is escaped."""
 
-from __future__ import annotations
-
 import base64
 import io
 from html import escape

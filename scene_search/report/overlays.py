@@ -1,7 +1,5 @@
 """Stills as images, and a scorer's masks and boxes drawn on them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

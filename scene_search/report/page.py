@@ -1,7 +1,5 @@
 """A result as one self-contained page, or as a notebook's cell."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from html import escape
 from typing import Any

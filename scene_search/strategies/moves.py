@@ -4,8 +4,6 @@ These are Scout's candidates, and the features on which it predicts their scores
 were chosen by hand.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,12 +1,12 @@
 """Finding a strategy by its name, making one, and naming one for reports."""
 
-import inspect
 import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from scene_search.geometry.space import PoseSpace
+from scene_search.protocols.callables import parameters_of
 from scene_search.protocols.strategy import Strategy
 from scene_search.strategies.nevergrad import Nevergrad
 from scene_search.strategies.optuna import Optuna
@@ -66,7 +66,7 @@ def make_strategy(
 def open_parameters(factory: Factory) -> set[str]:
     """Return the names of the parameters of `factory`, less those that a partial has set."""
     already_set = getattr(factory, "keywords", {})
-    return inspect.signature(factory).parameters.keys() - already_set
+    return parameters_of(factory).keys() - already_set
 
 
 def describe_strategy(strategy: str | Factory) -> str:

@@ -1,7 +1,5 @@
 """Any nevergrad optimiser as a strategy."""
 
-from __future__ import annotations
-
 import difflib
 import threading
 import warnings

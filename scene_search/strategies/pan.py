@@ -1,7 +1,5 @@
 """The baseline that needs no new viewpoint."""
 
-from __future__ import annotations
-
 from scene_search.geometry.cameras import Array
 from scene_search.geometry.space import PoseSpace
 from scene_search.strategies.paper import EGPS

@@ -4,8 +4,6 @@ The defaults of its arguments were tuned on the bench, as docs/performance.md de
 constants here were chosen by hand.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ The formulas are those of Rasmussen and Williams, "Gaussian Processes for Machin
 algorithm 2.1, with a constant mean.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

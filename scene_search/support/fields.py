@@ -1,7 +1,5 @@
 """Taking values from a user's JSON, with errors that name the field. A null counts as absent."""
 
-from __future__ import annotations
-
 import reprlib
 from typing import Any
 
@@ -27,7 +25,7 @@ def numbers(
     value = _value_of(holder, name, default)
     try:
         array = np.array(value, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         array = None
     if array is None or array.shape not in shapes or not np.isfinite(array).all():
         sides = "x".join(map(str, shapes[0]))

@@ -4,8 +4,6 @@ Data is named by `digest`, and so is this project's own code, through `code_of`.
 depend on anything at all, so it is never hashed: `replay` repeats a little of what it did.
 """
 
-from __future__ import annotations
-
 import hashlib
 import sys
 from collections.abc import Iterator

@@ -1,15 +1,11 @@
 """Slow work that is done once and kept in memory, however many threads want it."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from scene_search.support.progress import check_cancelled
-
-Value = TypeVar("Value")
 
 _POLL_SECONDS = 0.05  # how soon a waiting thread notices that it has been cancelled
 
@@ -30,7 +26,7 @@ class Memo:
     def __reduce__(self) -> tuple[type[Memo], tuple[int | None]]:
         return Memo, (self._most,)
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Return the value for `key`, calling `make` if there is none yet.
 
         Threads that want the same key wait for the first, and other keys go ahead meanwhile.

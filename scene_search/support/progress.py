@@ -1,15 +1,11 @@
 """Following long work, on a terminal or from a program, and cancelling it."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _monitors: ContextVar[tuple[Monitor, ...]] = ContextVar("monitors", default=())
 
@@ -117,7 +113,7 @@ class Tracker:
             monitor.on_step(Step(self.label, self.done, self.total))
 
 
-def tracked(
+def tracked[Item](
     items: Iterable[Item], label: str, total: float | None, show: bool | None, **style: Any
 ) -> Iterator[Item]:
     """Yield `items`, each as one unit of a `Tracker` with the other arguments."""

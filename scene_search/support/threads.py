@@ -3,10 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Out = TypeVar("Out")
 
 # By process id, since a forked child inherits its parent's pool but none of the pool's threads.
 _pools: dict[int, ThreadPoolExecutor] = {}
@@ -19,7 +15,7 @@ def cores() -> int:
     return int(config.NUMBA_NUM_THREADS)
 
 
-def parallel(job: Callable[[Item], Out], items: Iterable[Item]) -> list[Out]:
+def parallel[Item, Out](job: Callable[[Item], Out], items: Iterable[Item]) -> list[Out]:
     """Call a function on each item, on `cores()` threads, and return the results in order.
 
     Several threads may call this at once. Their jobs queue for the same workers.

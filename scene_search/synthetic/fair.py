@@ -1,7 +1,5 @@
 """A cluttered town square, generated from a seed, with Waldo somewhere in it."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

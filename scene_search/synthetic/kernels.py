@@ -4,8 +4,6 @@ Points and directions are tuples of three floats, so that nothing is allocated. 
 set the look of the light and the patterns were chosen by eye.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ A prop is a function that adds one thing's solids to a `Builder`, `b`. Its sizes
 chosen by eye.
 """
 
-from __future__ import annotations
-
 import colorsys
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The textured solids that a generated scene is made of."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 

@@ -1,7 +1,5 @@
 """Laying out the fair: a paved square, the houses around it, and the crowd. Units are metres."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """An exact ray tracer for textured solids, lit by one sun. Colour does not depend on the view."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every strategy must do, as property tests."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Hypothesis generators for cameras, spaces and scores."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A tour as a folder: its cameras, and an MP4."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """A smooth path through given views that stays where the photos vouch for the scene."""
 
-from __future__ import annotations
-
 import itertools
 import warnings
 

@@ -3,8 +3,6 @@
 From one position, any turn, zoom or change of lens is an exact warp, and needs no depth.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch.nn import functional

@@ -3,8 +3,6 @@
 The constants here were chosen by hand, and `benchmarks/criteria.py saliency` checks them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage, special
 

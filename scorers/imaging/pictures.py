@@ -1,7 +1,5 @@
 """Reading a picture that a user gives a scorer, and resizing pictures."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

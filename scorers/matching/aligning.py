@@ -8,8 +8,6 @@ A motion is seven numbers, in the view's own frame: a rotation vector, a transla
 the view's median depth, and the logarithm of a zoom.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage, optimize
 from scipy.spatial.transform import Rotation

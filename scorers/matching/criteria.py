@@ -1,7 +1,5 @@
 """The paper's general goal: a view whose appearance or geometry is close to a target's."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CLIP (Radford et al., 2021) and its like, from open_clip: pictures and texts in one space."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

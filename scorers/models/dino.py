@@ -1,7 +1,5 @@
 """DINOv2 (Oquab et al., 2023): features of each patch of a picture, with no use of text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

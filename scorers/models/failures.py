@@ -1,7 +1,5 @@
 """Telling a user why a model could not be loaded, and what to do about it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,21 +1,17 @@
 """Getting a pretrained model: from a folder, from the download cache, and only then the hub."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub import constants, hf_hub_download
 
 from scorers.models.failures import explained, needs_download
 from scorers.models.threads import LockedTokenizer
-
-Loaded = TypeVar("Loaded")
 
 
 class Pin(NamedTuple):
@@ -46,7 +42,7 @@ PINNED = {
 _loading = threading.RLock()  # loading changes the libraries' global settings for a while
 
 
-def load(name: str, argument: str, build: Callable[[], Loaded]) -> Loaded:
+def load[Loaded](name: str, argument: str, build: Callable[[], Loaded]) -> Loaded:
     """Return what `build` gives, with no use of the network unless a file is missing.
 
     torch's random state is left as it was.

@@ -8,8 +8,6 @@ quantisers.
 The integer product is `torch.ops.onednn.qlinear_pointwise`, which torch does not document.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Running a user's image network from an ONNX file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

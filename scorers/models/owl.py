@@ -1,7 +1,5 @@
 """OWL-ViT (Minderer et al., 2022): boxes in a picture, each with an embedding to match a text."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +94,9 @@ class Owl:
             features = feature_map.flatten(1, 2)
             corners = self._corners(features, rows, columns)
             _, embeddings = self._model.class_predictor(features)
-            found += map(Boxes, corners, unit_rows(embeddings), self._calibration(features))
+            found += map(
+                Boxes, corners, unit_rows(embeddings), self._calibration(features), strict=True
+            )
         return found
 
     def _top_left(self, table: Tensor, rows: int, columns: int) -> Tensor:

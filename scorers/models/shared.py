@@ -1,11 +1,9 @@
 """What every model has in common: a device and precision to run at, and one shared copy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -19,7 +17,6 @@ from scene_search.support.memo import Memo
 from scorers.models import int8
 
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
-Model = TypeVar("Model")
 
 _BATCH_SIZE = 16  # chosen by hand; a larger one takes more memory
 _models = Memo(most=6)  # the four default models, and two to spare
@@ -112,7 +109,7 @@ def _quickest_precision(device: torch.device) -> str:
     return "float32"
 
 
-def shared(kind: Callable[..., Model], *settings: Hashable) -> Model:
+def shared[Model](kind: Callable[..., Model], *settings: Hashable) -> Model:
     """Return `kind(*settings)`, built once however many threads ask for it.
 
     The last few models are kept, so that a second query loads nothing.

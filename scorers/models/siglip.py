@@ -1,7 +1,5 @@
 """SigLIP (Zhai et al., 2023): how likely it is that a text describes a picture."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerFast, SiglipModel

@@ -1,16 +1,12 @@
 """The parts of a model that change as it is used, made safe to share among threads."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from scene_search.geometry.cameras import Array
-
-Output = TypeVar("Output")
 
 
 class LockedTokenizer:
@@ -32,7 +28,7 @@ class LockedTokenizer:
             return self._tokenizer(texts, **options)
 
 
-class LastBatch(threading.local, Generic[Output]):
+class LastBatch[Output](threading.local):
     """A model's latest output in each thread, so that the scorers in a sum share one pass."""
 
     def __init__(self) -> None:

@@ -1,7 +1,5 @@
 """Arrays that are slow to make, kept in the cache."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Close-ups of candidates, cut from the photos that show them best."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

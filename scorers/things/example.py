@@ -1,7 +1,5 @@
 """Finding the thing in an example picture, and how the detector sees it."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

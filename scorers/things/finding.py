@@ -1,7 +1,5 @@
 """`find`: a search for one thing, with settings that suit it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

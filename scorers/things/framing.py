@@ -1,7 +1,5 @@
 """The picture that is wanted of a thing: how large it is, and where it sits."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

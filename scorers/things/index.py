@@ -1,7 +1,5 @@
 """The boxes in a scene's photos. They do not depend on the query, so they are found once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

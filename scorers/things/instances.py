@@ -1,7 +1,5 @@
 """Deciding which of the verified candidates are separate instances of the thing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The things that one query located in one scene, and how views show them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

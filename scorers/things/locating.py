@@ -5,8 +5,6 @@ most support is refined, slid onto a surface and kept, and the boxes that it exp
 A sphere is an array (4,) of its centre and radius.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

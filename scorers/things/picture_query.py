@@ -1,7 +1,5 @@
 """A thing given by an example picture. Every part of it must be found again in some photo."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whether located things are in a view, and how many. Views are judged by depth, with no model."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a description and an example picture have in common: both propose, then verify."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, Protocol
 
 from scene_search.geometry.cameras import Array

@@ -3,8 +3,6 @@
 A sphere is an array (4,) of its centre and radius. Places in a photo are tangents from its axis.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

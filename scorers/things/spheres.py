@@ -1,7 +1,5 @@
 """A thing is taken to be a sphere. These say where one lies in a view, and how well it shows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, Protocol
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A thing given in words. OWL-ViT proposes, and SigLIP checks close-ups against other names."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from importlib.resources import files

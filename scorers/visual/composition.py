@@ -39,7 +39,7 @@ def composition(features: Features) -> Verdict:
 
     It is the product of four parts, each from 0 to 1: `whole`, `size`, `place` and `level`.
     """
-    masks = np.array(list(map(subject, features.patches, features.attention)))
+    masks = np.array(list(map(subject, features.patches, features.attention, strict=True)))
     interest = _interest(masks, features.attention)
     parts = {
         "whole": _whole(interest),

@@ -114,7 +114,7 @@ class Saliency(_Visual):
         scale = min(np.sqrt(_MASK_PIXELS / (width * height)), 1)
         size = np.ceil(np.multiply((width, height), scale)).astype(int)
         small = [resized(image, *size) for image in images]
-        return list(map(foreground, small, features.patches, features.attention))
+        return list(map(foreground, small, features.patches, features.attention, strict=True))
 
     def _network_masks(self, network: Network, images: Array) -> list[Array]:
         masks = network(images)

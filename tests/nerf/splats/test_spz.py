@@ -1,10 +1,10 @@
 import gzip
 import json
 import struct
+from compression import zstd
 
 import numpy as np
 import pytest
-import zstandard
 
 import nerf
 from nerf.splats import read_gaussians
@@ -45,7 +45,7 @@ def test_version_4_holds_the_attributes_of_version_3_in_streams(tmp_path):
     attributes = [rng.bytes(5 * width) for width in (9, 1, 3, 3, 4, 9)]
     old_header, header = (struct.pack("<4sII4B", b"NGSP", v, 5, 1, 12, 0, 6) for v in (3, 4))
     (tmp_path / "3.spz").write_bytes(gzip.compress(old_header + b"".join(attributes)))
-    streams = [zstandard.compress(attribute) for attribute in attributes]
+    streams = [zstd.compress(attribute) for attribute in attributes]
     table = np.array([[*map(len, streams)], [*map(len, attributes)]], "<u8").T.tobytes()
     (tmp_path / "4.spz").write_bytes(header + struct.pack("<I12x", 32) + table + b"".join(streams))
     np.testing.assert_equal(

@@ -22,6 +22,10 @@ def annotated(batch: Views):
     return of_views(batch)
 
 
+def annotated_for_a_type_checker(batch: never_imported.Views):  # noqa: F821
+    return of_views(batch)
+
+
 class Batched:
     def __call__(self, batch):
         return of_views(batch)
@@ -33,7 +37,16 @@ class OfOneImage:
 
 
 @pytest.mark.parametrize(
-    "scorer", [np.mean, lambda x: x.mean(), of_views, annotated, Batched(), OfOneImage()]
+    "scorer",
+    [
+        np.mean,
+        lambda x: x.mean(),
+        of_views,
+        annotated,
+        annotated_for_a_type_checker,
+        Batched(),
+        OfOneImage(),
+    ],
 )
 def test_any_callable_is_a_scorer(views, scorer):
     assert adapt(scorer)(views) == pytest.approx([0.1, 0.2, 0.4], abs=1e-5)
