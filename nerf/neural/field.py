@@ -23,6 +23,8 @@ from scene_search.support.progress import check_cancelled
 
 MODELS: dict[str, type[Classic] | type[NGP]] = {"classic": Classic, "ngp": NGP}
 
+_CPU = torch.device("cpu")  # where a named model's first weights are drawn
+
 # From Instant-NGP (Müller et al., 2022).
 _ADAM_BETAS = (0.9, 0.99)
 _ADAM_EPSILON = 1e-15
@@ -59,7 +61,7 @@ class NeuralField:
         self.device = torch_device(device)
         self._on_cpu = self.device.type == "cpu"
         if isinstance(model, str):
-            with _seeded(seed):
+            with _seeded(seed, _CPU):
                 model = MODELS[model].small() if self._on_cpu else MODELS[model]()
         self.kind = next((name for name, cls in MODELS.items() if type(model) is cls), "custom")
         self.sampler = model if isinstance(model, Sampler) else Occupancy(model)
@@ -108,7 +110,7 @@ class NeuralField:
         """Return a new field of this kind and size on `device`, with weights drawn from `seed`."""
         if self.kind not in MODELS:
             raise InputError("its module has learnt what is now masked; train a new one")
-        with _seeded(seed):
+        with _seeded(seed, _CPU):
             model = MODELS[self.kind](**self.sampler.settings)
         return NeuralField(model, device or str(self.device))
 
@@ -130,7 +132,7 @@ class NeuralField:
         rng = np.random.default_rng(seed)
         background = self._tensor(rays.background)
         count = _FIRST_STEP_RAYS
-        with _seeded(seed), budget:
+        with _seeded(seed, self.device), budget:
             self.sampler.train()
             while budget.running:
                 batch = self._tensor(rays.draw(count, rng))
@@ -247,8 +249,14 @@ def _check_state(kind: str, settings: dict[str, int], arrays: dict[str, Array]) 
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Draw torch's random numbers from `seed`, and then give the caller's state back."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw the random numbers of the CPU and `device` from `seed`, then restore the caller's."""
+    if device.type == "cpu":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    else:
+        every_one = range(torch.accelerator.device_count())
+        with torch.random.fork_rng(every_one, device_type=device.type):
+            torch.manual_seed(seed)  # seeds them all
+            yield
