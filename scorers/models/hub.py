@@ -39,6 +39,11 @@ PINNED = {
     ),
 }
 
+# Behind a mirror, people set the hub's timeouts to years. Its HTTP client overflows past 24 days.
+_LONGEST_TIMEOUT = 86_400  # seconds
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_TIMEOUT)
+
 _loading = threading.RLock()  # loading changes the libraries' global settings for a while
 
 

@@ -2,6 +2,8 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,31 @@ def test_downloaded_models_never_call_the_hub():
         silent.setblocking(False)
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+def test_the_hub_is_reached_however_long_a_timeout_the_user_has_set(tmp_path):
+    asked = []
+
+    class EmptyHub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), EmptyHub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HUB_CACHE": str(tmp_path),
+            "HF_HUB_ETAG_TIMEOUT": "1500000000",
+            "HF_HUB_OFFLINE": "0",
+            "NO_PROXY": "127.0.0.1",
+        }
+        script = "import scorers; scorers.Text('a mug', device='cpu')"
+        command = [sys.executable, "-c", script]
+        run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        server.shutdown()
+    assert any("open_clip_model" in path for path in asked)
+    assert "InputError: could not load" in run.stderr
 
 
 @pytest.mark.parametrize(
